@@ -1,0 +1,121 @@
+"""A model on a network as JAX functions of its parameters."""
+
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import pandas as pd
+
+from pgmdep.compiler.coefficients import read_params
+from pgmdep.compiler.lower import Problem, lower_observed
+from pgmdep.inference.calibration import Calibration, at_penalized_mode, at_unbounded_mple
+from pgmdep.inference.existence import NoEstimate
+from pgmdep.inference.likelihoods import Exact
+from pgmdep.inference.partition import ExactLikelihood, Likelihood
+from pgmdep.kernels import pseudolikelihood
+from pgmdep.kernels.design import build_design
+from pgmdep.kernels.device import place
+from pgmdep.kernels.local import statistics
+from pgmdep.support.arrays import Array
+from pgmdep.support.errors import DataError, check_choice, listing
+
+
+class Compiled:
+    """What `pg.compile` returns. Its functions work under `jit`, `grad` and `vmap`, in the caller's precision."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._ground, self._layout = problem, problem.ground, problem.ground.layout
+        self._placed: dict[tuple[str, Any], Any] = {}
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each term's entry in `params`."""
+        return {block.name: block.shape for block in self._layout.blocks if block.size}
+
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """The names of each term's coefficients, in order."""
+        return {block.name: block.names for block in self._layout.blocks if block.size}
+
+    @property
+    def responses(self) -> pd.Index:
+        """The ids of the entries of `pointwise`."""
+        return self._problem.net.ids[self._problem.labels.free]
+
+    def statistics(self) -> dict[str, Any]:
+        """Each term's observed sufficient statistics, over the responses and the cliques that touch them."""
+        labels = self._complete_labels()
+        totals = statistics(self._ground, labels.values, labels.free)
+        totals += totals[self._layout.intercepts] @ self._layout.means
+        return {name: value[()] for name, value in self._layout.split(totals).items()}
+
+    def pointwise(self, params: dict[str, Any]) -> Array:
+        """The log-probability of each response's label, given all the others."""
+        return pseudolikelihood.pointwise(self._on_device("rows"), self._theta(params))[: len(self.responses)]
+
+    def log_pseudolikelihood(self, params: dict[str, Any]) -> Array:
+        """The sum of `pointwise`."""
+        return pseudolikelihood.log_pseudolikelihood(self._on_device("merged"), self._theta(params))
+
+    def observe(self, name: str, params: dict[str, Any], *, likelihood: str = "calibrated") -> None:
+        """Inside a NumPyro model, add this network's log-likelihood, up to a constant, as the factor `name`.
+
+        Args:
+            likelihood: As in `pg.nuts`. A network without an MPLE of its own is calibrated at its mode
+                under the default prior.
+        """
+        check_choice("likelihood", likelihood, ("calibrated", "pseudo", "exact"))
+        numpyro.factor(name, self._on_device(likelihood)(self._theta(params)))
+
+    def _theta(self, params: dict[str, Any]) -> Array:
+        return jnp.asarray(self._layout.to_internal(read_params(self._layout, params)), float)
+
+    def _complete_labels(self) -> Any:
+        labels = self._problem.labels
+        if labels.hidden is not None:
+            raise DataError(
+                f"The label is missing at node {listing(self._problem.net.ids[labels.hidden])}, and the "
+                "conditionals need every neighbour's. Compile with missing='ignore'. `observe` works as it is."
+            )
+        return labels
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        labels = self._problem.labels
+        try:
+            return at_unbounded_mple(self._ground, labels, np.random.default_rng(0), lambda steps: None)
+        except NoEstimate:
+            return at_penalized_mode(self._ground, labels)
+
+    def _on_device(self, what: str) -> Any:
+        """Data are prepared in double precision, outside any trace, and copied once for each precision."""
+        key = what, jax.dtypes.canonicalize_dtype(float)
+        if key not in self._placed:
+            with jax.core.eval_context():
+                with jax.enable_x64(True):
+                    prepared = jax.tree.map(np.asarray, self._prepare(what))
+                self._placed[key] = place(prepared)
+        return self._placed[key]
+
+    def _prepare(self, what: str) -> Any:
+        ground = self._ground
+        if what == "exact":
+            return Exact.of(ExactLikelihood(Likelihood(ground, self._problem.labels)))
+        if what in ("calibrated", "pseudo"):
+            pseudo = self._calibration.likelihood(ground, adjusted=what == "calibrated")[0]
+            return pseudo._replace(baseline=pseudolikelihood.pointwise(pseudo.data, pseudo.center))
+        labels = self._complete_labels()
+        return pseudolikelihood.Conditionals.of(
+            ground, labels, build_design(ground, labels), merge=what == "merged"
+        )
+
+    def __repr__(self) -> str:
+        return f"Compiled({self._problem.model!r}, {len(self.responses):,} responses, shapes={self.shapes})"
+
+
+def compile(model: Any, net: Any, *, responses: Any = None, missing: str = "impute") -> Compiled:
+    """Lower a model and a network to jitted functions of `params`. The options are those of `mple`."""
+    return Compiled(lower_observed(model, net, responses, missing))

@@ -1,0 +1,116 @@
+"""The verbs that give point estimates."""
+
+import contextlib
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from pgmdep.compiler.lower import lower_observed
+from pgmdep.inference.calibration import at_mple
+from pgmdep.inference.mle import degeneracy, exact_mle, find_start
+from pgmdep.inference.partition import Estimate, ExactLikelihood, Likelihood
+from pgmdep.inference.sampled_mle import sampled_mle
+from pgmdep.kernels.elimination.exact import TooWide
+from pgmdep.results.fit import LikelihoodFit, PseudoLikelihoodFit
+from pgmdep.support.errors import check_choice, check_count, warn
+from pgmdep.support.progress import Progress
+
+_EXACT_COST = 4e9  # operations in one exact likelihood, times the free coefficients: about a minute's fit
+
+
+def mple(
+    model: Any,
+    net: Any,
+    *,
+    responses: Any = None,
+    missing: str = "impute",
+    seed: int | None = 0,
+    progress: bool | None = None,
+) -> PseudoLikelihoodFit:
+    """Maximise the pseudo-likelihood, with standard errors that allow for the dependence.
+
+    Args:
+        responses: Ids or a mask of the nodes to explain. The others keep their labels, as neighbours only.
+        missing: `"impute"` averages over unlabelled nodes under the model; `"ignore"` drops their cliques.
+        seed: For imputations. Without missing labels nothing is random.
+        progress: Whether to show a bar. By default one appears on long work.
+
+    Raises:
+        EstimationError: Where the MPLE does not exist. It names the coefficients at fault.
+    """
+    problem = lower_observed(model, net, responses, missing)
+    with jax.enable_x64(True), Progress("mple", progress) as bar:
+        mode, sandwich, _, _ = at_mple(
+            problem.ground, problem.labels, np.random.default_rng(seed), bar.update
+        )
+    remarks = {"intervals": f"Wald, from {sandwich.method}"}
+    if mode.rivals:
+        remarks["optima"] = f"this is the best of several; another has log PL {mode.rivals[0]:.4f}"
+        if mode.value - mode.rivals[0] < 3:
+            warn(
+                f"The centred model has another optimum that fits almost as well (log PL {mode.rivals[0]:.2f} "
+                f"against {mode.value:.2f}), so its intervals are too narrow. Spin coding has only one."
+            )
+    return PseudoLikelihoodFit(problem, remarks, mode.theta, sandwich.covariance, mode.curvature, mode.value)
+
+
+def mle(
+    model: Any,
+    net: Any,
+    *,
+    method: str = "auto",
+    responses: Any = None,
+    missing: str = "impute",
+    draws: int = 2000,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> LikelihoodFit:
+    """Maximise the likelihood itself. It can exist where the MPLE does not.
+
+    Args:
+        method: `"exact"` by variable elimination, `"sampled"` by Monte Carlo, or `"auto"`: exact where
+            that takes up to about a minute.
+        draws: The simulated networks behind a sampled estimate, whose Monte Carlo error is about
+            `se / sqrt(draws)`.
+        responses, missing, progress: As in `mple`.
+
+    Raises:
+        EstimationError: Where the MLE does not exist, or sampling finds the model degenerate.
+    """
+    check_choice("method", method, ("auto", "exact", "sampled"))
+    check_count("draws", draws, 200)
+    problem, rng = lower_observed(model, net, responses, missing), np.random.default_rng(seed)
+    with jax.enable_x64(True), Progress("mle", progress, " steps") as bar:
+        likelihood, exact = Likelihood(problem.ground, problem.labels), None
+        layout, joint = likelihood.layout, likelihood.joint
+        if method == "exact":
+            exact = ExactLikelihood(likelihood)
+        elif method == "auto":
+            with contextlib.suppress(TooWide):
+                exact = ExactLikelihood(likelihood, _EXACT_COST / max(len(layout.free), 1))
+        start = find_start(likelihood, rng)
+        remarks = {"intervals": "Wald, from the observed information"}
+        if exact is None:
+            best = sampled_mle(likelihood, start, draws, rng, bar.update)
+            share = np.sqrt(np.diag(best.monte_carlo) / np.diag(best.covariance)).max(initial=0)
+            remarks["Monte Carlo"] = f"error of about {share:.2f} standard errors; see mc_se"
+            later = partial(_sampled_likelihood, likelihood, best.theta, int(rng.integers(2**63)), progress)
+            return LikelihoodFit(problem, "sampled MLE", remarks, *best, later)
+        best = exact_mle(likelihood, exact, start, bar.update)
+        value = exact.value(best.theta)
+        remarks["log-likelihood"] = f"{value:.4f}"
+        if likelihood.latent is None and joint.groups and 20 < len(joint) < 5000:
+            simulated = joint.statistics(exact.joint.draw(best.theta, 2000, np.random.default_rng(0)))
+            if message := degeneracy(layout, simulated, exact.linear):
+                remarks["degenerate"] = message
+                warn(message)
+    return LikelihoodFit(problem, "exact MLE", remarks, *best, partial(Estimate, value, 0.0, "exact"))
+
+
+def _sampled_likelihood(
+    likelihood: Likelihood, theta: np.ndarray, seed: int, progress: bool | None
+) -> Estimate:
+    with jax.enable_x64(True), Progress("log-likelihood", progress, " steps") as bar:
+        return likelihood.sampled(theta, np.random.default_rng(seed), bar.update)

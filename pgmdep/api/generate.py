@@ -1,0 +1,120 @@
+"""The verbs that take parameters: drawing labels, and the partition function."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from pgmdep.compiler.coefficients import read_params
+from pgmdep.compiler.lower import lower_generative
+from pgmdep.inference import partition, sampling
+from pgmdep.kernels.energy import build_energy
+from pgmdep.support import limits
+from pgmdep.support.errors import ModelError, check_choice, check_count
+from pgmdep.support.progress import Progress
+
+
+def simulate(
+    model: Any,
+    net: Any,
+    params: dict[str, Any],
+    *,
+    draws: int = 1,
+    given: Any = None,
+    method: str = "auto",
+    chains: int | None = None,
+    warmup: int | None = None,
+    thin: int | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """Draw labels from a model, as an `xarray.DataArray` (draw, node). Its `attrs` name the method.
+
+    By default the draws are exact where variable elimination is cheap. Elsewhere they come from the
+    cheapest sampler that mixes, far enough apart to be nearly independent.
+
+    Args:
+        params: The value of each term, as in a result's `params`.
+        given: Labels to hold fixed, as a series or a dict by node id.
+        method: `"auto"`, `"exact"`, `"gibbs"`, `"swendsen-wang"` or `"tempering"`.
+        chains, warmup, thin: With `warmup` or `thin`, that many chains (default 1) take just those steps
+            from random labels, and nothing checks that they mixed. Chains take turns to give the draws.
+
+    Raises:
+        EstimationError: If no sampler mixes.
+    """
+    import xarray
+
+    check_choice("method", method, sampling.METHODS)
+    for name, value, least in (
+        ("draws", draws, 1),
+        ("chains", chains, 1),
+        ("warmup", warmup, 0),
+        ("thin", thin, 1),
+    ):
+        check_count(name, least if value is None else value, least)
+    problem, rng = lower_generative(model, net, given), np.random.default_rng(seed)
+    layout, labels = problem.ground.layout, problem.labels
+    theta, classes = layout.to_internal(read_params(layout, params)), _class_array(problem.encoding.classes)
+    if (size := draws * len(labels.free) * (2 + classes.itemsize)) > limits.ARRAY_BYTES:
+        raise ModelError(
+            f"{draws:,} draws of this network need {limits.gigabytes(size)}. Ask for them in batches."
+        )
+    checked, states = warmup is None and thin is None, np.empty((0, draws), np.int8)
+    if not checked and method == "exact":
+        raise ModelError("Exact draws are independent, so warmup= and thin= do not apply.")
+    with jax.enable_x64(True), Progress("simulate", progress, " steps") as bar:
+        if labels.free.any():
+            energy = build_energy(problem.ground, labels, theta)
+            if checked:
+                states, method = sampling.draw_labels(energy, theta, draws, rng, method, chains, bar.update)
+            else:
+                method, width, warmup = (
+                    method.replace("auto", "gibbs"),
+                    chains or 1,
+                    100 if warmup is None else warmup,
+                )
+                bar.reset(warmup + -(-draws // width) * (thin or 1))
+                running = sampling.start_chains(
+                    method, energy, theta, sampling.random_states(energy, width, rng), rng, bar.update
+                )
+                if warmup:
+                    running.advance(1, warmup)
+                states = sampling.Sampler(running, thin or 1).draw(draws)
+    values = states.T
+    if not labels.free.all():
+        values = np.tile(labels.values, (draws, 1))
+        values[:, labels.free] = states.T
+    coords = {"draw": np.arange(draws), "node": pd.Index(problem.net.ids.to_numpy(), tupleize_cols=False)}
+    attrs = {"method": method, "mixing_checked": int(checked)}
+    return xarray.DataArray(classes.take(values), coords, ("draw", "node"), problem.model.label, attrs)
+
+
+def _class_array(classes: tuple[Any, ...]) -> np.ndarray:
+    return pd.Index(classes, tupleize_cols=False).to_numpy()
+
+
+def log_partition(
+    model: Any,
+    net: Any,
+    params: dict[str, Any],
+    *,
+    method: str = "auto",
+    draws: int | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> partition.Estimate:
+    """log Z, as `.value` with its Monte Carlo `.se` (0 when exact).
+
+    Args:
+        method: `"exact"` by variable elimination, `"sampled"` by annealing, or `"auto"`: exact where it fits.
+        draws: The annealing runs in each direction; by default 16 to 64, by the network's size.
+    """
+    check_choice("method", method, ("auto", "exact", "sampled"))
+    check_count("draws", 16 if draws is None else draws, 16)
+    problem = lower_generative(model, net)
+    theta = problem.ground.layout.to_internal(read_params(problem.ground.layout, params))
+    with jax.enable_x64(True), Progress("log_partition", progress, " steps") as bar:
+        energy = build_energy(problem.ground, problem.labels, theta)
+        return partition.log_partition(energy, theta, method, draws, np.random.default_rng(seed), bar.update)

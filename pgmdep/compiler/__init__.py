@@ -1,0 +1,1 @@
+"""Lowers a model and a network to the ground form."""

@@ -1,0 +1,50 @@
+"""Lowering the terms that make up the field."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pgmdep.compiler.formula import checked, formula_columns
+from pgmdep.compiler.scope import Piece, Scope, numbers
+from pgmdep.model.terms import Linear, Offset
+from pgmdep.support.errors import DataError, ModelError, listing
+
+
+def lower_linear(name: str, term: Linear, scope: Scope, encoding: dict[str, Any]) -> Piece:
+    """A column of coefficients per class after the first; an Ising model's one column is a vector."""
+    names, columns, spec = formula_columns(term.formula, scope, encoding.get("spec"))
+    if len(set(names)) < len(names):
+        raise ModelError(f"The formula of {name!r} gives two coefficients one name: {listing(names)}.")
+    if names != encoding.get("names", names):
+        raise DataError(
+            f"{name!r} was fitted on {listing(encoding['names'])}, but here has {listing(names)}."
+        )
+    axes = {"coefficient": tuple(names)} | ({"class": scope.classes[1:]} if scope.coding == "classes" else {})
+
+    def effects() -> np.ndarray:
+        spreads = np.concatenate([np.zeros(0), *(_spread(column[scope.with_field]) for column in columns)])
+        return scope.gain * np.repeat(spreads, len(scope.classes) - 1)
+
+    intercept = names[:1] == ["Intercept"] and not columns[0].strides[0]
+    return Piece(
+        axes, effects, scope.gain, tuple(columns), intercept, encoding={"spec": spec, "names": names}
+    )
+
+
+def _spread(column: Any) -> np.ndarray:
+    """The standard deviation of each column or, where it is constant, its size."""
+    mean = np.atleast_1d(column.mean(axis=0))
+    variance = (column * column).mean(axis=0) - mean**2 if sparse.issparse(column) else column.var()
+    return np.where(variance > (1e-14 * mean) ** 2, np.sqrt(np.maximum(variance, 0)), np.abs(mean))
+
+
+def lower_offset(name: str, term: Offset, scope: Scope, encoding: dict[str, Any]) -> Piece:
+    """A row of known logits per class after the first."""
+    columns = [term.column] if isinstance(term.column, str) else list(term.column)
+    if len(columns) != len(scope.classes) - 1:
+        raise ModelError(
+            f"Offset {name!r} needs a column for each class after the first ({listing(scope.classes[1:])}), "
+            f"but has {listing(columns)}."
+        )
+    return Piece(offset=np.stack([checked(c, numbers(c, scope.covariate(c)), scope) for c in columns]))

@@ -1,0 +1,143 @@
+"""What every term's lowering is given, and what it gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmdep.ground.form import Group
+from pgmdep.network.network import Network
+from pgmdep.network.relation import Relation
+from pgmdep.support.errors import DataError, ModelError, listing
+
+LEAVE_OUT = "Fill it in, or leave the nodes concerned out of responses=."
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A network as one model sees it.
+
+    Attributes:
+        modelled: The nodes whose labels are random. A clique without one is dropped.
+        absent: Nodes without a label that are ignored. A clique with one is dropped.
+        with_field: The nodes whose covariates are needed.
+    """
+
+    net: Network
+    label: Any
+    classes: tuple[Any, ...]
+    coding: str
+    modelled: np.ndarray
+    absent: np.ndarray
+    with_field: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        """The number that stands for each class."""
+        return np.array([-1, 1]) if self.coding == "spin" else np.arange(len(self.classes))
+
+    @property
+    def gain(self) -> float:
+        """The log-odds of one unit of field."""
+        return 2.0 if self.coding == "spin" else 1.0
+
+    def covariate(self, name: str) -> pd.Series:
+        """A node column that is not the label."""
+        if name == self.label:
+            raise ModelError(
+                f"The label {name!r} cannot also be a covariate. A Coupling or a template carries the effect "
+                "of neighbours' labels."
+            )
+        return self.net.column(name)
+
+    def check_nodes(self, name: str, column: Any, nodes: Any) -> None:
+        """Refuse a column that is missing or infinite at some of the given nodes (a mask or positions)."""
+        bad = unusable(column)
+        if bad.any() and bad[nodes].any():
+            at = np.unique(np.arange(len(bad))[nodes][bad[nodes]])
+            found = listing(np.asarray(column)[at[:1]])
+            raise DataError(f"{name!r} is {found} at node {listing(self.net.ids[at])}. {LEAVE_OUT}")
+
+    def edge_column(self, relation: Relation, name: str, edges: Any, advice: str = "") -> pd.Series:
+        """An edge column that is known, finite and unambiguous on the given edges."""
+        if name not in relation.attributes:
+            raise DataError(
+                f"The edges have no column {name!r}. They have {listing(relation.attributes.columns)}."
+            )
+        column = relation.attributes[name]
+        disputed = relation.conflicts.get(name, np.zeros(len(relation), bool))
+        for bad, problem in (
+            (disputed, f"has copies or opposite arcs that disagree on {name!r}. Combine them{advice}."),
+            (unusable(column), f"has a missing or infinite {name!r}. {LEAVE_OUT}"),
+        ):
+            if bad.any() and bad[edges].any():
+                edge = np.arange(len(bad))[edges][bad[edges]][0]
+                raise DataError(
+                    f"The edge between nodes {listing(self.net.ids[relation.ends[:, edge]])} {problem}"
+                )
+        return column
+
+    def touching(self, members: np.ndarray) -> Any:
+        """An index of the cliques that count."""
+        if self.modelled.all():
+            return slice(None)
+        return self.modelled[members].any(axis=0) & ~self.absent[members].any(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One term on one network.
+
+    Attributes:
+        axes, effects, log_odds: As in `Block`. `axes` is `None` for a term without coefficients.
+        columns: Covariates over all nodes, dense vectors or sparse matrices, in coefficient order.
+        groups: Their `start` counts from the term's first coefficient.
+        encoding: What the term learned from the data. Given back, it treats another network alike.
+        note: A fact about the lowering that a result should state.
+    """
+
+    axes: Mapping[str, tuple[Any, ...]] | None = None
+    effects: Callable[[], np.ndarray] = lambda: np.zeros(0)
+    log_odds: float = 1.0
+    columns: tuple[Any, ...] = ()
+    intercept: bool = False
+    offset: np.ndarray | None = None
+    groups: tuple[Group, ...] = ()
+    encoding: dict[str, Any] = field(default_factory=dict)
+    note: str = ""
+
+
+def is_number(column: Any) -> bool:
+    """Whether a column holds real numbers or booleans."""
+    return bool(column.dtype.kind in "biuf")
+
+
+def unusable(column: Any) -> np.ndarray:
+    """Mark missing and infinite entries."""
+    return ~np.isfinite(as_floats(column)) if is_number(column) else np.asarray(pd.isna(column))
+
+
+def as_floats(column: Any) -> np.ndarray:
+    """A numeric column in double precision, without a copy where it is that already."""
+    if isinstance(column.dtype, np.dtype):
+        return np.asarray(column, float)
+    return column.to_numpy(float, na_value=np.nan)
+
+
+def numbers(name: str, column: pd.Series) -> np.ndarray:
+    """A column that must be numeric."""
+    column = column.infer_objects()
+    if not is_number(column) and len(column):
+        raise DataError(f"Column {name!r} must hold numbers, but it has {listing(column.unique(), 4)}.")
+    return as_floats(column)
+
+
+def level_numbers(name: str, column: Any, levels: list[Any]) -> np.ndarray:
+    """Each value's position among known levels."""
+    found = pd.Index(levels, tupleize_cols=False).get_indexer(column)
+    if (found < 0).any():
+        unseen = pd.unique(column[found < 0])
+        raise DataError(f"{name!r} has the level {listing(unseen)}, but the fit saw only {listing(levels)}.")
+    return found.astype(np.int32)

@@ -1,0 +1,1 @@
+"""The ground form: what the compiler emits and the kernels read."""

@@ -1,0 +1,1 @@
+"""Estimators and samplers, one algorithm per module."""

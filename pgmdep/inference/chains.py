@@ -1,0 +1,120 @@
+"""Markov chains on the labels: Gibbs sweeps, Swendsen-Wang moves, and parallel tempering."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pgmdep.kernels.clusters import cluster_move
+from pgmdep.kernels.energy import Energy
+from pgmdep.kernels.gibbs import Gibbs
+from pgmdep.support.arrays import bucket
+
+
+class GibbsChains:
+    """Chains that keep their state as the parameters change. A step is one sweep.
+
+    Attributes:
+        state: Shape (variables, chains).
+        tick: Called with each number of steps taken.
+    """
+
+    name = "gibbs"
+
+    def __init__(self, energy: Energy, state: np.ndarray, rng: np.random.Generator) -> None:
+        self.energy, self.state, self.rng = energy, state, rng
+        self.tick: Callable[[int], object] = lambda steps: None
+        self._gibbs = Gibbs(energy, state.shape[1])
+
+    def aim(self, theta: np.ndarray) -> None:
+        """Set the parameters: a vector, or a row per chain."""
+        self.theta, self._weights = theta, self._gibbs.weights(theta)
+
+    def advance(self, draws: int, thin: int, heat: np.ndarray | None = None) -> np.ndarray:
+        """The state after every `thin` steps, shape (draws, variables, chains). `heat` is as in `Gibbs.run`."""
+        states = self._gibbs.run(self._weights, self.state, self.rng, draws, thin, heat, self.tick)
+        self.state = states[-1]
+        return states
+
+
+class ClusterChains(GibbsChains):
+    """A step is a Swendsen-Wang move and a few sweeps, which cost far less. All cliques must be bonds."""
+
+    name = "swendsen-wang"
+
+    def aim(self, theta: np.ndarray) -> None:
+        super().aim(theta)
+        rows = np.atleast_2d(theta)
+        self._logits = np.stack([self.energy.unary.logits(row) for row in rows], axis=-1)
+        self._strengths = self.energy.strengths(rows.T)
+
+    def advance(self, draws: int, thin: int, heat: np.ndarray | None = None) -> np.ndarray:
+        on_field, on_bonds = (1, 1) if heat is None else heat
+        logits, strengths = self._logits * on_field, self._strengths * on_bonds
+        states = np.empty((draws, *self.state.shape), np.int8)
+        for step in range(draws * thin):
+            self.state = cluster_move(self.energy, logits, strengths, self.state, self.rng)
+            states[step // thin] = super().advance(1, 24 if self.energy.work < 5000 else 3, heat)[0]
+        return states
+
+
+class TemperedChains(GibbsChains):
+    """Non-reversible parallel tempering (Syed, Bouchard-Cote, Deligiannidis and Doucet, 2022).
+
+    Each chain is a ladder of replicas from the uniform distribution to the target. A step is two sweeps
+    and a round of swaps. The rungs are placed, whenever the parameters are set, so that swaps are
+    rejected equally often all along the ladder.
+    """
+
+    name = "tempering"
+    _MOST_RUNGS = 64
+
+    def __init__(self, energy: Energy, state: np.ndarray, rng: np.random.Generator) -> None:
+        self.energy, self.state, self.rng, self.tick = energy, state, rng, lambda steps: None
+        self._ladder, self._round = np.zeros(0), 0
+
+    def aim(self, theta: np.ndarray) -> None:
+        self.theta = theta
+        if not len(self._ladder):
+            self._build(np.linspace(0, 1, 8) ** 2)
+        self._replicas.aim(theta)
+        for _ in range(5):
+            rejections = np.mean([self._step() for _ in range(24)][8:], axis=0)
+            barrier = np.cumsum([0, *(rejections + 0.01)])
+            rungs = int(
+                np.clip(bucket(int(2.5 * barrier[-1]) + 1, steps=1), len(self._ladder), self._MOST_RUNGS)
+            )
+            ladder = np.interp(np.linspace(0, barrier[-1], rungs), barrier, self._ladder)
+            if rungs > len(self._ladder):
+                self._build(ladder)
+                self._replicas.aim(theta)
+            self._ladder = ladder
+
+    def _build(self, ladder: np.ndarray) -> None:
+        self._ladder = ladder
+        self._replicas = GibbsChains(self.energy, np.tile(self.state, len(ladder)), self.rng)
+        self._on_rung = np.arange(len(ladder) * self.state.shape[1]).reshape(len(ladder), -1)
+
+    def _step(self) -> np.ndarray:
+        """Returns each pair of rungs' chance of rejecting a swap."""
+        on_rung, heat = self._on_rung, np.empty((2, self._on_rung.size))
+        heat[:, on_rung] = self._ladder[:, None]
+        states = self._replicas.advance(1, 2, heat)[0]
+        energies = (self.energy.statistics(states) @ np.append(self.theta, 1))[on_rung]
+        accept = np.exp(np.minimum(-np.diff(self._ladder)[:, None] * np.diff(energies, axis=0), 0))
+        self._round += 1
+        due = np.arange(len(accept)) % 2 == self._round % 2
+        rung, chain = np.nonzero(due[:, None] & (self.rng.random(accept.shape) < accept))
+        on_rung[rung, chain], on_rung[rung + 1, chain] = on_rung[rung + 1, chain], on_rung[rung, chain]
+        self.state = states[:, on_rung[-1]]
+        self.tick(1)
+        return 1 - accept.mean(axis=1)
+
+    def advance(self, draws: int, thin: int, heat: np.ndarray | None = None) -> np.ndarray:
+        states = np.empty((draws, *self.state.shape), np.int8)
+        for step in range(draws * thin):
+            self._step()
+            states[step // thin] = self.state
+        return states
+
+
+KINDS = {kind.name: kind for kind in (GibbsChains, ClusterChains, TemperedChains)}

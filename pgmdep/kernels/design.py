@@ -1,0 +1,143 @@
+"""The regression that remains once the labels are fixed: a multinomial logit with tied coefficients."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pgmdep.ground.form import Ground, Labels
+from pgmdep.kernels.local import change_statistics
+from pgmdep.support import limits
+from pgmdep.support.arrays import group_rows
+from pgmdep.support.errors import DataError
+from pgmdep.support.parallel import blocks, for_each
+
+_BLOCK_ENTRIES = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """A row per variable, whose logits are `offset + [dense, sparse] @ (gain * theta[index])`.
+
+    A covariate's one column serves every class. A change statistic has a column per class, whose gain is
+    zero for the others.
+
+    Attributes:
+        index, gain: Shape (columns, K - 1).
+        offset: Shape (K - 1, rows), or `None`.
+        counts: How many variables each row stands for, or `None` for one.
+    """
+
+    dense: np.ndarray
+    sparse: Any
+    index: np.ndarray
+    gain: np.ndarray
+    offset: np.ndarray | None
+    labels: np.ndarray
+    counts: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    @property
+    def classes(self) -> int:
+        return self.index.shape[1] + 1
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.counts is None else self.counts
+
+    def parts(self) -> list[slice]:
+        """Blocks of rows that fit in the processor's cache."""
+        return blocks(len(self), max(_BLOCK_ENTRIES // max(len(self.index), 4), 512))
+
+    def matrix(self, rows: Any) -> np.ndarray:
+        """A few rows, dense."""
+        dense = self.dense[rows] if isinstance(rows, slice) else self.dense.take(rows, axis=0)
+        return dense if self.sparse is None else np.hstack([dense, self.sparse[rows].toarray()])
+
+    def select(self, rows: Any) -> "Design":
+        return replace(
+            self,
+            dense=self.dense[rows],
+            sparse=None if self.sparse is None else self.sparse[rows],
+            offset=None if self.offset is None else self.offset[:, rows],
+            labels=self.labels[rows],
+            counts=None if self.counts is None else self.counts[rows],
+        )
+
+    def logits(self, theta: np.ndarray) -> np.ndarray:
+        """Shape (K - 1, rows)."""
+        on_dense, on_sparse = np.split(self.gain * theta[self.index], [self.dense.shape[1]])
+        logits = on_dense.T @ self.dense.T
+        if self.sparse is not None:
+            logits += (self.sparse @ on_sparse).T
+        return logits if self.offset is None else logits + self.offset
+
+    def pointwise(self, theta: np.ndarray) -> np.ndarray:
+        """The log-probability of each row's label."""
+        logits = np.pad(self.logits(theta), [(1, 0), (0, 0)])
+        return logits[self.labels, np.arange(len(self))] - np.logaddexp.reduce(logits)
+
+    def sum_rows(self, weights: np.ndarray) -> np.ndarray:
+        """`weights @ [dense, sparse]`."""
+        totals = weights @ self.dense
+        return totals if self.sparse is None else np.hstack([totals, weights @ self.sparse])
+
+    def pull_back(self, values: np.ndarray, size: int) -> np.ndarray:
+        """The gradient in `theta` of `sum(values * logits)`."""
+        return np.bincount(self.index.ravel(), (self.sum_rows(values).T * self.gain).ravel(), size)
+
+    @cached_property
+    def by_class(self) -> list[tuple[Any, np.ndarray, np.ndarray]]:
+        """For each class after the first: the columns that it reads, their coefficients and their gains."""
+        reads = [slice(None) if gain.all() else np.flatnonzero(gain) for gain in self.gain.T]
+        return [(used, self.index[used, k], self.gain[used, k]) for k, used in enumerate(reads)]
+
+    def merged(self) -> "Design":
+        """The same regression with equal rows as one weighted row, where that at least halves it."""
+        if self.sparse is not None:
+            return self
+        for design in (self.select(slice(None, None, max(len(self) // 2**14, 1))), self):
+            offsets = () if design.offset is None else design.offset
+            groups, examples = group_rows([*design.dense.T, *offsets, design.labels], len(design))
+            if len(examples) > len(design) * (0.5 if design is self else 0.9):
+                return self
+        return replace(self.select(examples), counts=np.bincount(groups, self.weights))
+
+
+def build_design(ground: Ground, labels: Labels) -> Design:
+    """The conditionals of the free variables, each given all other labels."""
+    field, others = ground.field, ground.classes - 1
+    covariates, coefficients = len(field.columns), ground.clique_coefficients
+    width = covariates + others * len(coefficients)
+    if 8 * ground.variables * width > limits.ARRAY_BYTES:
+        raise DataError(
+            f"{ground.variables:,} nodes by {width:,} columns need "
+            f"{limits.gigabytes(8 * ground.variables * width)}, over the limit of "
+            f"{limits.gigabytes(limits.ARRAY_BYTES)}. Use fewer coefficients, or a sparse entry of `arrays`."
+        )
+    changes = change_statistics(ground, labels.values).reshape(ground.variables, width - covariates)
+    dense = np.empty((ground.variables, width))
+
+    def fill(rows: slice) -> None:
+        block = np.empty((width, rows.stop - rows.start))
+        for out, column, center in zip(block, field.columns, field.centers):
+            np.subtract(column[rows], center, out=out)
+        block[covariates:] = changes[rows].T
+        dense[rows] = block.T
+
+    for_each(fill, blocks(ground.variables, max(_BLOCK_ENTRIES // max(width, 1), 1024)))
+    on_changes = np.tile(coefficients[:, None], (others, others))
+    own_class = np.repeat(np.eye(others), len(coefficients), axis=0)
+    gains = np.full(field.index.shape, field.gain)
+    design = Design(
+        dense,
+        field.sparse,
+        np.vstack([field.index[:covariates], on_changes, field.index[covariates:]]),
+        np.vstack([gains[:covariates], own_class, gains[covariates:]]),
+        None if field.offset is None else field.gain * field.offset,
+        labels.values,
+    )
+    return design if labels.free.all() else design.select(np.flatnonzero(labels.free))

@@ -1,0 +1,1 @@
+"""The modelling language: descriptions that hold no data."""

@@ -1,0 +1,1 @@
+"""The observed network: nodes, relations, and the motifs in them."""

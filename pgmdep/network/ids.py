@@ -1,0 +1,125 @@
+"""Node ids, and matching other data to them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmdep.support.errors import DataError, listing
+
+
+def as_index(values: Any) -> pd.Index:
+    """A flat index of ids, in which tuples stay tuples."""
+    if isinstance(values, pd.MultiIndex):
+        values = values.to_flat_index()
+    elif not isinstance(values, pd.Index | pd.Series | np.ndarray):
+        values = list(values)
+    index = pd.Index(values, tupleize_cols=False, copy=isinstance(values, np.ndarray))
+    return index.astype(index.categories.dtype) if isinstance(index, pd.CategoricalIndex) else index
+
+
+def standard_names(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Spell the columns that have a meaning (`id`, `source`...) in lower case, however they were typed."""
+    if table.columns.has_duplicates:
+        raise DataError(f"The table repeats the column {listing(table.columns[table.columns.duplicated()])}.")
+    for name in names:
+        found = [column for column in table.columns if str(column).strip().lower() == name]
+        if found and name not in found:
+            table = table.rename(columns={found[0]: name})
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class NodeIds:
+    """The ids in node order, and the index of the table that they came from."""
+
+    index: pd.Index
+    rows: pd.Index
+
+    @classmethod
+    def checked(cls, values: Any, rows: pd.Index) -> "NodeIds":
+        index = as_index(values).rename("id")
+        if len(index) == 0:
+            raise DataError("The node table has no rows.")
+        if index.hasnans:
+            raise DataError(f"The id is missing in row {listing(rows[index.isna()])} of the node table.")
+        if not index.is_unique:
+            repeated = index[index.duplicated()].unique()
+            raise DataError(f"The node table repeats the id {listing(repeated)}. Give each node one row.")
+        if index.dtype.kind == "i" and index.is_monotonic_increasing and index[-1] - index[0] < len(index):
+            index = pd.RangeIndex(index[0], index[-1] + 1, name="id")  # looked up without hashing
+        return cls(index, rows)
+
+    def positions(self, ids: Any, what: str) -> np.ndarray:
+        """Where each id stands in the node table."""
+        wanted = as_index(ids)
+        if isinstance(self.index, pd.RangeIndex) and self.index.step == 1 and wanted.dtype == np.int64:
+            found = wanted.to_numpy() - self.index.start if self.index.start else wanted.to_numpy()
+            if len(found) == 0 or (found.min() >= 0 and found.max() < len(self.index)):
+                return found.astype(np.int32)
+        found = self.index.get_indexer(wanted)
+        if (found < 0).any():
+            raise DataError(self._unknown(wanted[found < 0].unique(), what))
+        return found.astype(np.int32)
+
+    def _unknown(self, unknown: pd.Index, what: str) -> str:
+        if unknown.hasnans:
+            return f"An id is missing (NaN) in {what}. Drop those rows or fill them in."
+        theirs, ours = (type(index[:1].tolist()[0]).__name__ for index in (unknown, self.index))
+        advice = (
+            f"They are of type {theirs} and the nodes' ids of type {ours}, such as "
+            f"{listing(self.index[:1])}: convert one to the other."
+            if theirs != ours
+            else "Add those nodes or remove the ids. A node's id is its `id` column, else the table's index."
+        )
+        return f"Ids in {what} are not in the node table: {listing(unknown)}. {advice}"
+
+    def keyed(self, values: Any, what: str) -> tuple[np.ndarray, pd.Series]:
+        """The node position of each entry of a series, a mapping or a `DataArray` over some nodes."""
+        if hasattr(values, "to_series"):
+            values = _one_draw(values, what)
+        elif isinstance(values, Mapping):
+            values = pd.Series(list(values.values()), index=as_index(values))
+        index = values.index
+        if index.has_duplicates:
+            raise DataError(f"{what} repeats the id {listing(index[index.duplicated()])}.")
+        # A column of the user's own table is keyed by that table's rows, which need not be the ids.
+        if index.is_(self.rows) or (index.equals(self.rows) and not index.isin(self.index).all()):
+            return np.arange(len(index)), values
+        return self.positions(index, what), values
+
+    def align(self, values: Any, what: str) -> pd.Series:
+        """One value per node, in node order: by id where the values carry ids, else by position."""
+        if isinstance(values, pd.Series | Mapping) or hasattr(values, "to_series"):
+            positions, values = self.keyed(values, what)
+            return values.set_axis(self.index[positions]).reindex(self.index)
+        shape = np.shape(values)
+        if shape not in ((), self.index.shape):
+            raise DataError(f"{what} has shape {shape}, but there are {len(self.index):,} nodes.")
+        return pd.Series(values, index=self.index)
+
+    def mask(self, ids: Any, what: str) -> np.ndarray:
+        """A boolean mask over the nodes, from ids or from a mask."""
+        if not pd.api.types.is_list_like(ids):
+            raise DataError(f"{what} takes a list of node ids or a boolean mask, not {ids!r}.")
+        values = ids if hasattr(ids, "dtype") else as_index(ids)
+        if pd.api.types.is_bool_dtype(values.dtype):
+            aligned = self.align(np.asarray(values) if isinstance(values, pd.Index) else values, what)
+            if aligned.hasnans:
+                raise DataError(
+                    f"The mask {what} has no value at node {listing(self.index[aligned.isna()])}."
+                )
+            return aligned.to_numpy(bool)
+        mask = np.zeros(len(self.index), bool)
+        mask[self.positions(values, what)] = True
+        if len(values) == len(mask) > 2 and mask.sum() <= 2:
+            raise DataError(f"{what} looks like a mask of numbers. Pass booleans, or list each id once.")
+        return mask
+
+
+def _one_draw(array: Any, what: str) -> pd.Series:
+    if array.size != array.shape[-1]:
+        raise DataError(f"{what} holds several draws, shape {array.shape}. Choose one: `draws[0]`.")
+    return pd.Series(array.to_numpy().ravel(), index=as_index(array.get_index(array.dims[-1])).rename("id"))

@@ -1,0 +1,239 @@
+"""`Network`: nodes with columns, joined by one or several relations."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgmdep.network import sources
+from pgmdep.network.ids import NodeIds, standard_names
+from pgmdep.network.relation import Relation, build_relation
+from pgmdep.support.errors import DataError, listing
+
+
+class Network:
+    """One observed network. It is immutable, and matches its tables by node id, never by position.
+
+    Args:
+        nodes: A row per node. Ids are the `id` column, else the index.
+        edges: A table with `source`, `target` and any attributes, or a dict of them by relation name.
+        directed: Whether an edge runs from source to target; a dict sets it by relation. By default a
+            list with every pair once, or every pair both ways, is undirected, and any other is an error.
+        arrays: Dense or sparse matrices by name, with one row per row of `nodes`.
+    """
+
+    def __init__(
+        self,
+        nodes: pd.DataFrame,
+        edges: pd.DataFrame | Mapping[str, pd.DataFrame],
+        *,
+        directed: bool | Mapping[str, bool] | None = None,
+        arrays: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._ids, table = _node_table(nodes)
+        self._nodes = table.set_axis(self._ids.index)
+        tables: dict[Any, Any] = dict(edges) if isinstance(edges, Mapping) else {None: edges}
+        directions = directed if isinstance(directed, Mapping) else dict.fromkeys(tables, directed)
+        if not tables or directions.keys() - tables.keys():
+            raise DataError(f"The relations are {listing(tables)}, but `directed` has {listing(directions)}.")
+        self._relations = {name: self._read(tables[name], name, directions.get(name)) for name in tables}
+        self._arrays = {name: self._matrix(name, matrix) for name, matrix in (arrays or {}).items()}
+        self._grid: tuple[int, ...] | None = None
+
+    def _read(self, edges: pd.DataFrame, name: str | None, directed: bool | None) -> Relation:
+        what = "the edge table" if name is None else f"the edge table {name!r}"
+        edges = standard_names(_frame(edges, what), ["source", "target", "weight"])
+        if "source" not in edges or "target" not in edges:
+            raise DataError(
+                f"Columns `source` and `target` are needed in {what}; it has {listing(edges.columns)}."
+            )
+        source, target = (self._ids.positions(edges[end], what) for end in ("source", "target"))
+        return build_relation(self.ids, source, target, edges.drop(columns=["source", "target"]), directed)
+
+    def _matrix(self, name: str, matrix: Any) -> Any:
+        if name in self._nodes:
+            raise DataError(f"{name!r} names both a column and an array. Rename one.")
+        try:
+            matrix = (
+                sparse.csr_array(matrix, copy=True) if sparse.issparse(matrix) else np.array(matrix, float)
+            )
+        except ValueError as error:
+            raise DataError(f"Array {name!r} must hold numbers: {error}") from error
+        if matrix.ndim != 2 or matrix.shape[0] != len(self):
+            raise DataError(
+                f"Array {name!r} has shape {matrix.shape}; it needs {len(self):,} rows and 2 axes."
+            )
+        return matrix
+
+    @classmethod
+    def from_networkx(cls, graph: Any) -> "Network":
+        """Convert a networkx graph. Attributes become columns; an edge without `weight` has weight 1."""
+        return cls(*sources.networkx_tables(graph), directed=graph.is_directed())
+
+    @classmethod
+    def from_adjacency(
+        cls, matrix: Any, nodes: pd.DataFrame, *, arrays: Mapping[str, Any] | None = None
+    ) -> "Network":
+        """Read a symmetric matrix, sparse or dense, in the row order of `nodes`. Entries become `weight`."""
+        edges = sources.adjacency_edges(matrix, _node_table(nodes)[0])
+        return cls(nodes, edges, directed=False, arrays=arrays)
+
+    @classmethod
+    def from_lattice(
+        cls,
+        columns: Mapping[str, Any],
+        *,
+        neighbors: int = 4,
+        offsets: Sequence[Sequence[int]] | None = None,
+        periodic: bool = False,
+        mask: Any = None,
+    ) -> "Network":
+        """Make a node of every cell of 2-D or 3-D arrays. Ids are flat row-major positions.
+
+        Args:
+            columns: Arrays of one shape, by name.
+            neighbors: 4 or 8 in two dimensions; 6 (which 4 also gives), 18 or 26 in three.
+            offsets: Steps to the neighbours, such as `[(0, 1), (1, 0), (0, 2)]`, in place of `neighbors`.
+                Each edge's step is in its `direction` column.
+            periodic: Whether opposite borders are joined.
+            mask: A boolean array, true at the cells to keep.
+        """
+        nodes, edges, shape = sources.lattice_tables(columns, neighbors, offsets, periodic, mask)
+        net = cls(nodes, edges, directed=False)
+        net._grid = shape
+        return net
+
+    @classmethod
+    def from_coordinates(
+        cls, nodes: pd.DataFrame, columns: Sequence[str], *, radius: float | None = None, k: int | None = None
+    ) -> "Network":
+        """Join nodes within `radius` of each other, or each node to its `k` nearest.
+
+        Distance is Euclidean in `columns`, and becomes the edge column `distance`.
+        """
+        ids, table = _node_table(nodes)
+        return cls(nodes, sources.nearby_edges(table, ids.index, columns, radius, k), directed=False)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    @property
+    def ids(self) -> pd.Index:
+        """The node ids, in the order of `nodes`."""
+        return self._ids.index
+
+    @property
+    def nodes(self) -> pd.DataFrame:
+        """The node columns, indexed by id."""
+        return self._nodes.copy(deep=False)
+
+    @property
+    def edges(self) -> Any:
+        """The distinct edges with their attributes: a table, or a dict of tables if relations were named."""
+        tables = {name: self._edge_table(relation) for name, relation in self._relations.items()}
+        return tables.get(None, tables)
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """Copies of the matrices, by name."""
+        return {name: matrix.copy() for name, matrix in self._arrays.items()}
+
+    def _edge_table(self, relation: Relation) -> pd.DataFrame:
+        ends = pd.DataFrame({"source": self.ids[relation.ends[0]], "target": self.ids[relation.ends[1]]})
+        return pd.concat([ends, relation.attributes], axis=1)
+
+    def relation(self, name: str | None = None) -> Relation:
+        """The named relation in the form that the compiler reads, or the only one."""
+        if name is None and len(self._relations) == 1:
+            return next(iter(self._relations.values()))
+        if name not in self._relations:
+            problem = "Name the relation to use" if name is None else f"There is no relation {name!r}"
+            known = "one unnamed relation" if None in self._relations else listing(self._relations)
+            raise DataError(f"{problem}: the network has {known}.")
+        return self._relations[name]
+
+    def with_columns(self, /, **columns: Any) -> "Network":
+        """A copy with node columns added or replaced. Series and simulated draws are matched by id."""
+        if taken := columns.keys() & {"id", *self._arrays}:
+            raise DataError(f"{listing(taken)} is the name of the ids or of an array. Choose another.")
+        net = copy.copy(self)
+        net._nodes = self.nodes
+        for name, values in columns.items():
+            on_grid = self._grid is not None and isinstance(values, np.ndarray) and values.shape == self._grid
+            net._nodes[name] = self._ids.align(values.ravel()[self.ids] if on_grid else values, repr(name))
+        return net
+
+    def subgraph(self, ids: Any) -> "Network":
+        """The given nodes, in this network's order, and the edges among them."""
+        keep = self._ids.mask(ids, "`ids`")
+        net = copy.copy(self)
+        net._ids = NodeIds.checked(self.ids[keep], self._ids.rows[keep])
+        net._nodes = self._nodes[keep].set_axis(net.ids)
+        net._arrays = {name: matrix[keep] for name, matrix in self._arrays.items()}
+        position = np.cumsum(keep, dtype=np.int32) - 1
+        kept = {name: r.select(keep[r.ends].all(axis=0)) for name, r in self._relations.items()}
+        net._relations = {name: replace(r, size=len(net), ends=position[r.ends]) for name, r in kept.items()}
+        return net
+
+    def to_grid(self, values: Any) -> np.ndarray:
+        """Put a value per node, or a column given by name, back on the lattice. Absent cells are NaN."""
+        if self._grid is None:
+            raise DataError("to_grid needs a network made by Network.from_lattice.")
+        if isinstance(values, pd.DataFrame):
+            return np.stack([self.to_grid(column) for _, column in values.items()], axis=-1)
+        if np.ndim(values) == 2:
+            return np.stack([self.to_grid(draw) for draw in values])
+        column = self.column(values) if isinstance(values, str) else self._ids.align(values, "`values`")
+        return column.reindex(range(np.prod(self._grid))).to_numpy(copy=True).reshape(self._grid)
+
+    def column(self, name: str) -> pd.Series:
+        """One node column, indexed by id."""
+        if name not in self._nodes:
+            raise DataError(
+                f"The nodes have no column {name!r}. They have {listing(self._nodes.columns, 20)}."
+            )
+        return self._nodes[name]
+
+    def to_networkx(self) -> Any:
+        """A networkx graph with all attributes; named relations give a multigraph keyed by their names."""
+        edges = {name: (self._edge_table(r), r.directed) for name, r in self._relations.items()}
+        return sources.to_networkx(self._nodes, edges)
+
+    def __repr__(self) -> str:
+        lines = [f"Network of {len(self):,} nodes, with columns {listing(self._nodes.columns, 12)}"]
+        for name, relation in self._relations.items():
+            facts = [f"{len(relation):,} {'directed' if relation.directed else 'undirected'} edges"]
+            if len(relation.attributes.columns):
+                facts.append(f"with {listing(relation.attributes.columns)}")
+            if relation.merged:
+                facts.append(f"{relation.merged:,} copies merged")
+            if relation.loops:
+                facts.append(f"{relation.loops:,} self-loops dropped")
+            lines.append(("  " if name is None else f"  {name}: ") + ", ".join(facts))
+        lines += [f"  array {name}: {matrix.shape[1]:,} columns" for name, matrix in self._arrays.items()]
+        return "\n".join(lines)
+
+
+def as_network(net: Any) -> Network:
+    """What a verb was given as its network: a `Network`, or a networkx graph."""
+    if isinstance(net, Network):
+        return net
+    if hasattr(net, "is_multigraph"):
+        return Network.from_networkx(net)
+    raise DataError(f"Expected a pg.Network or a networkx graph, not {type(net).__name__}.")
+
+
+def _frame(table: Any, what: str) -> pd.DataFrame:
+    if not isinstance(table, pd.DataFrame):
+        raise DataError(f"Expected a data frame as {what}, not {type(table).__name__}.")
+    return table
+
+
+def _node_table(nodes: Any) -> tuple[NodeIds, pd.DataFrame]:
+    table = standard_names(_frame(nodes, "the node table"), ["id"])
+    ids = NodeIds.checked(table.get("id", table.index), nodes.index)
+    return ids, table.drop(columns="id", errors="ignore")

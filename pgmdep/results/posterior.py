@@ -1,0 +1,171 @@
+"""Draws from a posterior, and their ArviZ container."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmdep.compiler.lower import Problem
+from pgmdep.ground.layout import Block
+from pgmdep.inference.diagnostics import rank_diagnostics
+from pgmdep.inference.nuts import Draws
+from pgmdep.inference.priors import DEGREES, SCALE
+from pgmdep.results.result import Result
+from pgmdep.support.errors import listing
+
+_R_HAT, _ESS_PER_CHAIN = 1.01, 100
+
+
+class Posterior(Result):
+    """What `pg.nuts` and `pg.exchange` return. `params` and `summary()` give posterior means.
+
+    Attributes:
+        likelihood: `"calibrated"`, `"pseudo"`, `"exact"` or `"exchange"`.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        draws: Draws,
+        likelihood: str,
+        remark: str,
+        groups: dict[str, dict[str, np.ndarray]],
+    ) -> None:
+        method = "exchange algorithm" if likelihood == "exchange" else f"NUTS, {likelihood} likelihood"
+        super().__init__(problem, method, {"likelihood": f"{likelihood}: {remark}"})
+        self._draws, self.likelihood, self._remark, self._groups = draws, likelihood, remark, groups
+
+    @property
+    def _center(self) -> np.ndarray:
+        layout = self._layout
+        return np.where(np.isnan(layout.fixed), self._draws.theta.mean(axis=(0, 1)), layout.fixed)
+
+    def _thetas(self, count: int) -> np.ndarray:
+        thetas = self._draws.theta.reshape(-1, self._layout.size)
+        return thetas[np.linspace(0, len(thetas) - 1, min(count, len(thetas))).astype(int)]
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return self._layout.to_user(self._draws.theta)
+
+    def _interval(self, level: float) -> np.ndarray:
+        values = self._values.reshape(-1, self._layout.size)
+        table = np.vstack(
+            [values.std(axis=0, ddof=1), np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)]
+        )
+        return np.where(np.isnan(self._layout.fixed), table, np.nan)
+
+    @cached_property
+    def diagnostics(self) -> pd.DataFrame:
+        """Rank-normalised `r_hat` and bulk `ess` of each free coefficient."""
+        r_hat, sizes = rank_diagnostics(self._values[..., self._layout.free])
+        return pd.DataFrame(
+            {"r_hat": r_hat, "ess": sizes}, [self._layout.names[p] for p in self._layout.free]
+        )
+
+    @property
+    def converged(self) -> bool:
+        """Whether R-hat is at most 1.01, each chain gave 100 effective draws, and none diverged."""
+        return not self._problems()
+
+    def _problems(self) -> list[str]:
+        table, problems = self.diagnostics, []
+        if (high := table.r_hat > _R_HAT).any():
+            problems.append(f"R-hat is up to {table.r_hat.max():.3f} for {listing(table.index[high], 4)}")
+        if (low := table.ess < _ESS_PER_CHAIN * len(self._values)).any():
+            problems.append(f"only {table.ess.min():.0f} effective draws for {listing(table.index[low], 4)}")
+        if divergences := np.sum(self._draws.statistics.get("diverging", 0)):
+            problems.append(f"{divergences} draws diverged")
+        return problems
+
+    def _facts(self) -> dict[str, str]:
+        table, (chains, draws, _) = self.diagnostics, self._values.shape
+        good = f"R-hat at most {table.r_hat.max():.3f}, at least {table.ess.min():.0f} effective draws"
+        state = good if self.converged else "NOT CONVERGED: " + "; ".join(self._problems())
+        priors = "; ".join(
+            f"{block.name}: {_describe_prior(block)}" for block in self._layout.blocks if block.size
+        )
+        return super()._facts() | {
+            "priors": priors.replace(
+                "default", f"Student t({DEGREES}, 0, {SCALE:g}) on the log-odds effect", 1
+            ),
+            "chains": f"{chains} of {draws:,} draws; {state}",
+            "intervals": "equal-tailed, from the draws",
+        }
+
+    @cached_property
+    def idata(self) -> Any:
+        """ArviZ's own container. Fixed coefficients are left out of it."""
+        import arviz
+        import xarray
+
+        chains, draws, _ = self._values.shape
+        index = {"chain": np.arange(chains), "draw": np.arange(draws)}
+        problem, values = self._problem, self._layout.split(self._values)
+        posterior = {
+            name: xarray.DataArray(
+                site, dims=[*index, *(f"{name}_dim_{axis}" for axis in range(site.ndim - 2))]
+            )
+            for name, site in self._draws.sites.items()
+        }
+        for block in self._layout.blocks:
+            free = np.isnan(self._layout.fixed[block.span]).reshape(block.shape)
+            if free.any():
+                axes = {f"{block.name}_{axis}": _coordinate(labels) for axis, labels in block.axes.items()}
+                array = xarray.DataArray(values[block.name], index | axes)
+                posterior[block.name] = (
+                    array[:, :, free.reshape(len(free), -1).any(axis=1)] if axes else array
+                )
+        free, label = problem.labels.free, self.model.label
+        nodes = {"node": _coordinate(self.net.ids[free])}
+        groups = {
+            "posterior": xarray.Dataset(posterior, index),
+            "sample_stats": xarray.Dataset(
+                {k: (list(index), v) for k, v in self._draws.statistics.items()}, index
+            ),
+            "observed_data": xarray.Dataset(
+                {label: ("node", problem.labels.values[free].astype(int))}, nodes
+            ),
+        }
+        groups["observed_data"].attrs["classes"] = [str(value) for value in self.classes]
+        for group, arrays in self._groups.items():
+            variables = {name: self._variable(name, array) for name, array in arrays.items()}
+            groups[group] = xarray.Dataset(variables, nodes if label in arrays else {})
+        tree = xarray.DataTree.from_dict(groups)
+        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+    def _variable(self, name: str, array: np.ndarray) -> Any:
+        import xarray
+
+        axes = next(
+            (
+                block.axes
+                for block in self._layout.blocks
+                if block.name == name and array.ndim == 2 + len(block.axes)
+            ),
+            None,
+        )
+        coords = {"chain": np.arange(array.shape[0]), "draw": np.arange(array.shape[1])}
+        if axes is None or name == self.model.label:
+            return xarray.DataArray(array, coords, [*coords, "node"])
+        return xarray.DataArray(
+            array, coords | {f"{name}_{axis}": _coordinate(labels) for axis, labels in axes.items()}
+        )
+
+
+def _coordinate(labels: Any) -> np.ndarray:
+    """Labels that netCDF can hold: numbers as they are, and anything else as text."""
+    index = pd.Index(labels, tupleize_cols=False)
+    return index.to_numpy() if index.dtype.kind in "iuf" else np.array([str(label) for label in labels])
+
+
+def _describe_prior(block: Block) -> str:
+    def one(prior: Any) -> str:
+        if not hasattr(prior, "arg_constraints"):
+            return str(getattr(prior, "__name__", "a function"))
+        values = (np.asarray(getattr(prior, name)) for name in prior.arg_constraints if hasattr(prior, name))
+        return f"{type(prior).__name__}({', '.join(f'{v:g}' if v.ndim == 0 else '...' for v in values)})"
+
+    rest = ["default"] * (sum(positions.size for positions, _ in block.priors) < block.size)
+    return ", ".join([*(one(prior) for _, prior in block.priors), *rest])

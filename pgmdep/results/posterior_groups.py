@@ -1,0 +1,56 @@
+"""The optional groups of a posterior's `idata`."""
+
+import numpy as np
+
+from pgmdep.compiler.lower import Problem
+from pgmdep.inference.predictive import predictive_draws
+from pgmdep.inference.priors import Prior
+from pgmdep.inference.sampling import draw_labels
+from pgmdep.kernels.centering import design_at
+from pgmdep.kernels.design import build_design
+from pgmdep.kernels.energy import build_energy
+from pgmdep.support import limits
+from pgmdep.support.errors import ModelError
+
+_PRIOR_DRAWS = 200
+
+
+def extra_groups(
+    problem: Problem,
+    theta: np.ndarray,
+    prior: Prior,
+    pointwise: bool,
+    predictive: bool,
+    rng: np.random.Generator,
+) -> dict[str, dict[str, np.ndarray]]:
+    """Arrays that begin (chains, draws), by group and variable."""
+    ground, labels, label = problem.ground, problem.labels, problem.model.label
+    thetas, shape = theta.reshape(-1, theta.shape[-1]), (*theta.shape[:2], labels.free.sum())
+    if (size := np.prod(shape, dtype=float) * (8 * pointwise + predictive)) > limits.ARRAY_BYTES:
+        raise ModelError(f"A value per draw and node needs {limits.gigabytes(size)}. Ask for fewer draws.")
+    groups = {}
+    if pointwise:
+        groups["log_likelihood"] = {label: _pointwise(problem, thetas, rng).reshape(shape)}
+    if predictive:
+        observed = labels.free[labels.joint.free]
+        groups["posterior_predictive"] = {
+            label: predictive_draws(ground, labels.joint, thetas, rng)[:, observed].reshape(shape)
+        }
+        guesses = prior.draw(_PRIOR_DRAWS, rng)
+        groups["prior"] = ground.layout.split(ground.layout.to_user(guesses)[None])
+        draws = predictive_draws(ground, labels.joint, guesses, rng, checked=False)
+        groups["prior_predictive"] = {label: draws[None, :, observed]}
+    return groups
+
+
+def _pointwise(problem: Problem, thetas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Hidden labels are imputed anew for each draw, at the posterior mean."""
+    ground, labels, center = problem.ground, problem.labels, thetas.mean(axis=0)
+    values = np.empty((len(thetas), labels.free.sum()))
+    if labels.hidden is not None:
+        states = draw_labels(build_energy(ground, labels.latent, center), center, len(thetas), rng)[0]
+    shared = None if ground.centered or labels.hidden is not None else build_design(ground, labels)
+    for draw, theta in enumerate(thetas):
+        completed = labels if labels.hidden is None else labels.completed(states[:, draw])
+        values[draw] = (shared or design_at(ground, completed, theta)).pointwise(theta)
+    return values

@@ -1,0 +1,1 @@
+"""Errors, limits and small utilities that every layer may use."""

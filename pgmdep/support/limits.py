@@ -1,0 +1,25 @@
+"""Size limits, checked before the memory is allocated. docs/limits.md explains each."""
+
+CLASSES = 100
+CLIQUES = 200_000_000
+"""Members of all the cliques of one family: its count times its size."""
+CONFIGURATIONS = 2**20
+"""Label configurations of one clique."""
+ORDERINGS = 5_040
+"""Orderings of one clique under `ordered=True`."""
+TABLE_BYTES = 2**31
+"""One term's table of feature values."""
+ARRAY_BYTES = 2**33
+"""The dense design matrix, or the draws that one call returns."""
+ELIMINATION_BYTES = 2**31
+"""The working memory of variable elimination."""
+ELIMINATION_COST = 1e11
+"""Operations, of about a nanosecond, in one exact partition function."""
+EXCHANGE_DIMENSIONS = 50
+COEFFICIENTS = 5_000
+"""Free coefficients of a fit that needs their covariance matrix."""
+
+
+def gigabytes(size: float) -> str:
+    """A number of bytes, for a message."""
+    return f"{size / 1e9:,.1f} GB" if size < 1e15 else f"{size / 1e9:.1e} GB"

@@ -1,0 +1,50 @@
+"""Threads over blocks of work. NumPy, SciPy and JAX all release the interpreter lock."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import jax
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def blocks(size: int, length: int) -> list[slice]:
+    """Cut `range(size)` into slices of at most `length`."""
+    length = max(length, 1)
+    return [slice(start, min(start + length, size)) for start in range(0, size, length)]
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def each(function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    """`map` on all cores. Values come in order, so sums do not depend on the number of cores."""
+    if len(items) < 2 or cores() < 2:
+        yield from map(function, items)
+        return
+    double = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def run(item: Item) -> Value:
+        with jax.enable_x64(double):  # a new thread does not inherit the scope
+            return function(item)
+
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores()) as pool:
+        yield from pool.map(run, items)
+
+
+def for_each(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Call a function for its effect on every item, on all cores."""
+    for _ in each(function, items):
+        pass

@@ -1,0 +1,50 @@
+"""Reference data sets, and small networks made on the spot."""
+
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import pgmdep as pg
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def shared(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs the reference data in ../shared/data/{name}")
+    return SHARED / name
+
+
+def reference(name, edges="edges.csv", **options):
+    folder = shared(name)
+    return pg.Network(pd.read_csv(folder / "nodes.csv"), pd.read_csv(folder / edges), **options)
+
+
+def network(graph, **columns):
+    return pg.Network.from_networkx(graph).with_columns(**columns)
+
+
+def edge_table(pairs, **attributes):
+    return pd.DataFrame(list(pairs), columns=["source", "target"]).assign(**attributes)
+
+
+def lattice(side=14, seed=0, model=None, params=None):
+    """A lattice with covariates x and z, and labels y from the model."""
+    rng = np.random.default_rng(seed)
+    net = pg.Network.from_lattice({name: rng.normal(size=(side, side)) for name in "xz"})
+    params = params or {"field": [0.1, 0.5], "beta": 0.2}
+    labels = pg.simulate(model or pg.Ising("y ~ x"), net, params, method="gibbs", warmup=100, seed=seed)
+    return net.with_columns(y=labels)
+
+
+def disjoint_pairs():
+    """50 pairs, of which 40 agree."""
+    labels = [1, 1] * 20 + [0, 0] * 20 + [0, 1] * 10
+    return network(nx.Graph((i, i + 1) for i in range(0, 100, 2)), y=labels)
+
+
+def two_triangles():
+    return network(nx.disjoint_union(nx.complete_graph(3), nx.complete_graph(3)), y=[1, 1, 1, 0, 0, 0])
