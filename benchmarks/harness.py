@@ -26,16 +26,16 @@ def timed(function):
     return time.perf_counter() - start, value
 
 
-def _megabytes(field):
+def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def measure(function, repeats=3):
     """First-call and best later seconds, and the first call's peak resident memory above its start (Linux)."""
     Path("/proc/self/clear_refs").write_text("5")
-    before = _megabytes("VmRSS")
+    before = megabytes("VmRSS")
     first, value = timed(function)
-    peak = _megabytes("VmHWM")
+    peak = megabytes("VmHWM")
     warm = min((timed(function)[0] for _ in range(repeats)), default=np.nan)
     return {"first s": first, "warm s": warm, "MB": peak - before}, value
 

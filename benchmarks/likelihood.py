@@ -1,11 +1,9 @@
 """The exact partition function against pgmpy, and the sampled MLE of an ALAAM."""
 
-import resource
-
 import numpy as np
 
 import pgmdep as pg
-from benchmarks.harness import SHARED, isolated, measure, reference, show, timed
+from benchmarks.harness import SHARED, isolated, measure, megabytes, reference, show, timed
 
 
 def partition(who, shape):
@@ -17,7 +15,7 @@ def partition(who, shape):
     pairs = net.edges[["source", "target"]].to_numpy().tolist()
 
     def peer():
-        """Row by row, which on a lattice is far faster than pgmpy's own choice of order."""
+        """Row by row, the best order on a lattice."""
         model = DiscreteMarkovNetwork(pairs)
         model.add_factors(*(DiscreteFactor(pair, [2, 2], np.exp([0.4, -0.4, -0.4, 0.4])) for pair in pairs))
         last = VariableElimination(model).query(
@@ -29,7 +27,7 @@ def partition(who, shape):
         peer if who == "pgmpy" else lambda: pg.log_partition(pg.Ising("y ~ 0"), net, {"beta": 0.4}).value, 1
     )
     return row | {
-        "process MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "process MB": megabytes("VmHWM"),
         "log Z": f"{value:.8f}",
     }
 

@@ -60,11 +60,11 @@ def formula_columns(formula: str, scope: Scope, spec: Any) -> tuple[list[str], l
     Columns are zero where no covariates are needed. With `spec`, that record is reused and not learned.
     """
     parsed, net = _parse(formula), scope.net
+    plain = {name: scope.covariate(name) for name in parsed.alone.values() if name not in net._arrays}
     direct = {
         term: name
         for term, name in parsed.alone.items()
-        if name in net._arrays
-        or (is_number(scope.covariate(name)) and (spec is None or term not in spec.term_indices))
+        if name not in plain or (is_number(plain[name]) and (spec is None or term not in spec.term_indices))
     }
     others = [term for term in parsed.terms if term not in direct]
     if any(term.degree for term in others):
@@ -89,7 +89,7 @@ def formula_columns(formula: str, scope: Scope, spec: Any) -> tuple[list[str], l
             columns += [matrix] if sparse.issparse(matrix) else list(np.ascontiguousarray(matrix.T))
         else:
             names.append(direct[term])
-            columns.append(checked(names[-1], as_floats(net.column(names[-1])), scope))
+            columns.append(checked(names[-1], as_floats(plain[names[-1]]), scope))
     return names, columns, spec
 
 

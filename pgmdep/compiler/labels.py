@@ -14,9 +14,10 @@ from pgmdep.support.errors import DataError, ModelError, listing
 
 def sorted_levels(column: pd.Series) -> list[Any]:
     """The values that occur: in a categorical's own order, else sorted."""
-    values = column.dropna().unique()
+    values = column.unique()
+    values = values[~pd.isna(values)]
     try:
-        return pd.Series(values).sort_values().tolist()
+        return values[values.argsort()].tolist()
     except TypeError as error:
         raise DataError(
             f"Column {column.name!r} mixes types: {listing(values)}. Convert it to one."
@@ -77,7 +78,7 @@ def _unobserved_classes(model: MarkovNetwork, seen: list[Any]) -> tuple[Any, ...
 
 def class_numbers(column: pd.Series, classes: tuple[Any, ...], what: str) -> np.ndarray:
     """Each label's position among the classes, or -1 where it is missing."""
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(column.array)
     number = {value: position for position, value in enumerate(classes)}
     if unknown := [value for value in values.tolist() if value not in number]:
         raise DataError(f"{what} holds {listing(unknown)}, but the classes are {listing(classes)}.")

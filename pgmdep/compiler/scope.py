@@ -122,7 +122,7 @@ def unusable(column: Any) -> np.ndarray:
 def as_floats(column: Any) -> np.ndarray:
     """A numeric column in double precision, without a copy where it is that already."""
     if isinstance(column.dtype, np.dtype):
-        return np.asarray(column, float)
+        return np.asarray(getattr(column, "values", column), float)
     return column.to_numpy(float, na_value=np.nan)
 
 

@@ -13,7 +13,7 @@ from pgmdep.support.arrays import group_rows
 from pgmdep.support.errors import DataError
 from pgmdep.support.parallel import blocks, for_each
 
-_BLOCK_ENTRIES = 2**17
+_BLOCK_ENTRIES = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,8 @@ class Design:
         return dense if self.sparse is None else np.hstack([dense, self.sparse[rows].toarray()])
 
     def select(self, rows: Any) -> "Design":
+        if isinstance(rows, slice) and rows == slice(0, len(self)):
+            return self
         return replace(
             self,
             dense=self.dense[rows],
@@ -69,10 +71,10 @@ class Design:
 
     def logits(self, theta: np.ndarray) -> np.ndarray:
         """Shape (K - 1, rows)."""
-        on_dense, on_sparse = np.split(self.gain * theta[self.index], [self.dense.shape[1]])
-        logits = on_dense.T @ self.dense.T
+        coefficients, width = self.gain * theta[self.index], self.dense.shape[1]
+        logits = np.dot(coefficients[:width].T, self.dense.T)
         if self.sparse is not None:
-            logits += (self.sparse @ on_sparse).T
+            logits += (self.sparse @ coefficients[width:]).T
         return logits if self.offset is None else logits + self.offset
 
     def pointwise(self, theta: np.ndarray) -> np.ndarray:
@@ -82,7 +84,7 @@ class Design:
 
     def sum_rows(self, weights: np.ndarray) -> np.ndarray:
         """`weights @ [dense, sparse]`."""
-        totals = weights @ self.dense
+        totals = np.dot(weights, self.dense)
         return totals if self.sparse is None else np.hstack([totals, weights @ self.sparse])
 
     def pull_back(self, values: np.ndarray, size: int) -> np.ndarray:

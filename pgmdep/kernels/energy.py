@@ -75,7 +75,7 @@ class Energy:
                 chosen = (state == k + 1).T.astype(float)
                 totals[:, index] += unary.sum_rows(chosen)[:, used] * gain
                 if unary.offset is not None:
-                    totals[:, size] += chosen @ unary.offset[k]
+                    totals[:, size] += np.dot(chosen, unary.offset[k])
             for group, weights in zip(self.bonds, self._bond_features):
                 agree = state.take(group.members[0], axis=0) == state.take(group.members[1], axis=0)
                 totals[:, group.span] += (weights @ agree.astype(float)).T

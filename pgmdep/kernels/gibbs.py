@@ -4,6 +4,7 @@ Random numbers are most of a sweep's cost, so they come from SplitMix64 (Steele,
 as a counter-based generator. Conditional probabilities are in single precision, except at hubs.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -211,9 +212,8 @@ def _sweeps(
 ) -> tuple[Array, Array]:
     def sweep(number: Array, state: Array) -> Array:
         for loop in weights.loops:
-            state = jax.lax.fori_loop(
-                0, loop.blocks, partial(_update, weights, loop, keys, heat, number), state
-            )
+            update = partial(_update, weights, loop, keys, heat, number)
+            state = jax.lax.fori_loop(0, loop.blocks, update, state)
         return state
 
     def draw(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -256,15 +256,20 @@ def _agreements(bonds: _Slots, state: Array, classes: int) -> Array:
     """The weight of the neighbours in each class, less that of those in class 0."""
     width = bonds.others.shape[1]
     later = np.arange(1, classes, dtype=np.int8)[:, None, None, None]
-    labels = _read(state, bonds.others[0])
+    labels, bits = _read(state, bonds.others[0]), width.bit_length()
+    if bonds.weight is None and 2 < classes <= 64 // bits:
+        # All the classes' counts are the digits of one integer. An empty slot shifts its 1 out of it.
+        word = np.uint32 if classes * bits <= 32 else np.uint64
+        digits = (word(1) << labels.astype(word) * word(bits)).sum(axis=0, dtype=word)
+        mask = word(2**bits - 1)
+        counts = digits >> later[..., 0].astype(word) * word(bits) & mask
+        return counts.astype(jnp.int32) - (digits & mask).astype(jnp.int32)
 
     def term(slots: slice) -> Array:
         votes = (labels[slots] == later).astype(jnp.int8) - (labels[slots] == 0)
-        return (
-            votes * bonds.weight[slots]
-            if bonds.weight is not None
-            else votes.astype(np.min_scalar_type(-width - 1))
-        )
+        if bonds.weight is None:
+            return votes.astype(np.min_scalar_type(-width - 1))
+        return votes * bonds.weight[slots]
 
     return _over_slots(term, width)
 
@@ -291,11 +296,6 @@ def _choose(logits: Array, uniform: Array) -> Array:
     """Invert the distribution function."""
     if len(logits) == 1:
         return (uniform * (1 + jnp.exp(-logits[0])) < 1).astype(jnp.int8)
-    rows = [jnp.zeros_like(logits[0]), *logits]
-    top = rows[0]
-    for row in rows[1:]:
-        top = jnp.maximum(top, row)
-    totals = [jnp.exp(-top)]
-    for row in rows[1:]:
-        totals.append(totals[-1] + jnp.exp(row - top))
+    top = logits.max(axis=0, initial=0)
+    totals = list(itertools.accumulate(jnp.exp(logits - top), initial=jnp.exp(-top)))
     return sum((total < uniform * totals[-1]).astype(jnp.int8) for total in totals[:-1])

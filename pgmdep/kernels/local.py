@@ -14,8 +14,7 @@ def differences(group: Group, positions: tuple[int, ...]) -> np.ndarray:
     """
     table = np.moveaxis(group.features, [1 + p for p in positions], range(-1 - len(positions), -1))
     for axis in range(-1 - len(positions), -1):
-        reference, others = np.split(table, [1], axis)
-        table = others - reference
+        table = table.take(range(1, table.shape[axis]), axis) - table.take([0], axis)
     return table.reshape(-1, *table.shape[-1 - len(positions) :])
 
 

@@ -40,7 +40,7 @@ def moments(design: Design, theta: np.ndarray) -> Moments:
 
     def block(rows: slice) -> tuple[float, np.ndarray, list[np.ndarray]]:
         part = design.select(rows)
-        logits, counts = part.logits(theta), part.weights
+        logits, counts = part.logits(theta), 1.0 if part.counts is None else part.counts
         chances, normalizer = probabilities(logits)
         chances, observed = chances[1:], part.labels == np.arange(1, design.classes)[:, None]
         matrix = design.matrix(rows)
@@ -49,8 +49,8 @@ def moments(design: Design, theta: np.ndarray) -> Moments:
         for k, m in pairs:  # each weight has a known sign, so the product can be a symmetric one
             weight = counts * chances[k] * (1 - chances[k] if k == m else chances[m])
             scaled = columns[k] * (np.sqrt(weight) if k == m else -weight)[:, None]
-            grams.append(scaled.T @ (scaled if k == m else columns[m]))
-        value = ((logits * observed).sum(axis=0) - normalizer) @ counts
+            grams.append(np.dot(scaled.T, scaled if k == m else columns[m]))  # unlike @, dot frees the GIL
+        value = (((logits * observed).sum(axis=0) - normalizer) * counts).sum()
         return value, part.pull_back((observed - chances) * counts, size), grams
 
     value, gradient, totals = 0.0, np.zeros(size), [0.0] * len(pairs)

@@ -50,20 +50,20 @@ def score_covariances(ground: Ground, labels: Labels, design: Design, theta: np.
         starts = np.flatnonzero(run_starts(i))
         pattern = np.arange(len(i), dtype=np.int32), np.append(starts, len(i)).astype(np.int32)
         near, far = design.matrix(i[starts]), design.matrix(j)
-        near_columns = [near[:, used] * gain for used, _, gain in design.by_class]
+        near_columns = [near[:, used] for used, _, _ in design.by_class]
         total = np.zeros((size, size))
         total[cliques[:, None], cliques] = found.moved
         for m, (used, right, gain) in enumerate(design.by_class):
             far_columns = np.ascontiguousarray(far[:, used])
-            total[cliques[:, None], right] += found.second[m] @ far_columns * gain
+            total[cliques[:, None], right] += np.dot(found.second[m], far_columns) * gain
             total[cliques[:, None], right] += (
-                np.add.reduceat(found.first[m], starts, axis=1) @ near_columns[m]
+                np.dot(np.add.reduceat(found.first[m], starts, axis=1), near_columns[m]) * gain
             )
-            for k, (_, left, _) in enumerate(design.by_class):
+            for k, (_, left, left_gain) in enumerate(design.by_class):
                 summed = (
                     sparse.csr_array((found.residuals[k, m], *pattern), (len(starts), len(i))) @ far_columns
                 )
-                total[left[:, None], right] += near_columns[k].T @ summed * gain
+                total[left[:, None], right] += np.dot(near_columns[k].T, summed) * np.outer(left_gain, gain)
         return total
 
     width = max(len(design.index), ground.classes**2 * len(cliques), 16)
@@ -123,7 +123,7 @@ def two_class_moments(logits: np.ndarray, labels: np.ndarray) -> Callable[..., P
             (sign * (flip_i * flip_j + i_flips + j_flips - both))[None, None],
             (feature * (sign_j * i_flips))[None],
             (feature * (sign_i * j_flips))[None],
-            (feature * both) @ feature.T,
+            np.dot(feature * both, feature.T),
         )
 
     return moments
