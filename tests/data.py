@@ -1,6 +1,8 @@
 """Reference data sets, and small networks made on the spot."""
 
+import os
 from pathlib import Path
+from unittest import mock
 
 import networkx as nx
 import numpy as np
@@ -25,6 +27,12 @@ def reference(name, edges="edges.csv", **options):
 
 def network(graph, **columns):
     return pg.Network.from_networkx(graph).with_columns(**columns)
+
+
+def published(name):
+    """A data set through the real loader, from the files as they were published."""
+    with mock.patch.dict(os.environ, PGMDEP_DATA=str(shared("originals"))):
+        return pg.datasets.load(name)
 
 
 def edge_table(pairs, **attributes):

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from pgmdep.compiler.lower import lower_observed
+from pgmdep.compiler.lower import lower_observed, require_plain
 from pgmdep.inference.nuts import STAGE
 from pgmdep.inference.posterior import Sampling
 from pgmdep.results.posterior import Posterior
@@ -87,6 +87,9 @@ def _posterior(
 ) -> Posterior:
     check_count("draws", draws, 8)
     check_count("chains", chains)
+    require_plain(
+        problem, "A posterior", "Give a Linear term a prior, such as pg.Horseshoe(), or use pg.mple."
+    )
     rng = np.random.default_rng(seed)
     with jax.enable_x64(True), Progress("posterior", progress, " draws") as bar:
         sampling = Sampling(problem.ground, problem.labels, draws, chains, rng, bar, *tuning)

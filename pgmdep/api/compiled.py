@@ -10,7 +10,7 @@ import numpyro
 import pandas as pd
 
 from pgmdep.compiler.coefficients import read_params
-from pgmdep.compiler.lower import Problem, lower_observed
+from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.calibration import Calibration, at_penalized_mode, at_unbounded_mple
 from pgmdep.inference.existence import NoEstimate
 from pgmdep.inference.likelihoods import Exact
@@ -19,6 +19,7 @@ from pgmdep.kernels import pseudolikelihood
 from pgmdep.kernels.design import build_design
 from pgmdep.kernels.device import place
 from pgmdep.kernels.local import statistics
+from pgmdep.kernels.networks import DeviceField
 from pgmdep.support.arrays import Array
 from pgmdep.support.errors import DataError, check_choice, listing
 
@@ -42,8 +43,12 @@ class Compiled:
 
     @property
     def responses(self) -> pd.Index:
-        """The ids of the entries of `pointwise`."""
-        return self._problem.net.ids[self._problem.labels.free]
+        """The ids of the entries of `pointwise`; with several labels, (label, id)."""
+        masks, ids = self._problem.outcomes.split(self._problem.labels.free), self._problem.net.ids
+        parts = {label: pd.Series(0, ids[mask]) for label, mask in masks.items()}
+        return (
+            pd.concat(parts, names=["label"]) if self._problem.outcomes.several else parts.popitem()[1]
+        ).index
 
     def statistics(self) -> dict[str, Any]:
         """Each term's observed sufficient statistics, over the responses and the cliques that touch them."""
@@ -54,11 +59,24 @@ class Compiled:
 
     def pointwise(self, params: dict[str, Any]) -> Array:
         """The log-probability of each response's label, given all the others."""
-        return pseudolikelihood.pointwise(self._on_device("rows"), self._theta(params))[: len(self.responses)]
+        values = pseudolikelihood.pointwise(
+            self._on_device("rows"), self._theta(params), self._neural(params)
+        )
+        return values[: self._problem.labels.free.sum()] + self._problem.surplus.astype(values.dtype)
 
     def log_pseudolikelihood(self, params: dict[str, Any]) -> Array:
         """The sum of `pointwise`."""
-        return pseudolikelihood.log_pseudolikelihood(self._on_device("merged"), self._theta(params))
+        data, surplus = (
+            self._on_device("rows" if self._ground.networks else "merged"),
+            float(self._problem.surplus.sum()),
+        )
+        return (
+            pseudolikelihood.log_pseudolikelihood(data, self._theta(params), self._neural(params)) + surplus
+        )
+
+    def _neural(self, params: dict[str, Any]) -> Array:
+        fields = self._on_device("fields") if self._ground.networks else ()
+        return sum(field.values(params[field.name], self._ground.field.gain) for field in fields)
 
     def observe(self, name: str, params: dict[str, Any], *, likelihood: str = "calibrated") -> None:
         """Inside a NumPyro model, add this network's log-likelihood, up to a constant, as the factor `name`.
@@ -68,16 +86,23 @@ class Compiled:
                 under the default prior.
         """
         check_choice("likelihood", likelihood, ("calibrated", "pseudo", "exact"))
+        if self._ground.networks and likelihood == "pseudo":
+            numpyro.factor(name, self.log_pseudolikelihood(params))
+            return
+        require_plain(
+            self._problem, f"likelihood={likelihood!r}", "Use likelihood='pseudo', without penalties."
+        )
         numpyro.factor(name, self._on_device(likelihood)(self._theta(params)))
 
     def _theta(self, params: dict[str, Any]) -> Array:
-        return jnp.asarray(self._layout.to_internal(read_params(self._layout, params)), float)
+        return jnp.asarray(self._layout.to_internal(read_params(self._ground, params)), float)
 
     def _complete_labels(self) -> Any:
         labels = self._problem.labels
         if labels.hidden is not None:
+            ids = self._problem.net.ids
             raise DataError(
-                f"The label is missing at node {listing(self._problem.net.ids[labels.hidden])}, and the "
+                f"The label is missing at node {listing(ids[np.flatnonzero(labels.hidden) % len(ids)])}, and the "
                 "conditionals need every neighbour's. Compile with missing='ignore'. `observe` works as it is."
             )
         return labels
@@ -102,6 +127,11 @@ class Compiled:
 
     def _prepare(self, what: str) -> Any:
         ground = self._ground
+        if what == "fields":
+            return [
+                DeviceField.of(ground, network, self._problem.labels.free, True)
+                for network in ground.networks
+            ]
         if what == "exact":
             return Exact.of(ExactLikelihood(Likelihood(ground, self._problem.labels)))
         if what in ("calibrated", "pseudo"):

@@ -7,11 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from pgmdep.compiler.lower import lower_observed
+from pgmdep.api.flexible import flexible_mple
+from pgmdep.compiler.lower import lower_observed, require_plain
 from pgmdep.inference.calibration import at_mple
 from pgmdep.inference.mle import degeneracy, exact_mle, find_start
 from pgmdep.inference.partition import Estimate, ExactLikelihood, Likelihood
 from pgmdep.inference.sampled_mle import sampled_mle
+from pgmdep.inference.training import Schedule
 from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.results.fit import LikelihoodFit, PseudoLikelihoodFit
 from pgmdep.support.errors import check_choice, check_count, warn
@@ -26,6 +28,12 @@ def mple(
     *,
     responses: Any = None,
     missing: str = "impute",
+    validation: Any = None,
+    optimizer: Any = None,
+    max_steps: int = 500,
+    patience: int | None = 40,
+    tune: bool = True,
+    refit: bool | None = None,
     seed: int | None = 0,
     progress: bool | None = None,
 ) -> PseudoLikelihoodFit:
@@ -34,17 +42,29 @@ def mple(
     Args:
         responses: Ids or a mask of the nodes to explain. The others keep their labels, as neighbours only.
         missing: `"impute"` averages over unlabelled nodes under the model; `"ignore"` drops their cliques.
-        seed: For imputations. Without missing labels nothing is random.
+        validation: Ids whose labels count as missing while fitting. They stop a neural field's training and
+            choose `l1="auto"`, and `predict` sees them. Where none are given, a fifth of the responses serve.
+        optimizer, max_steps, patience: For neural fields: an Optax optimizer (by default Adam), the most
+            steps, and how many may pass without a better validation loss (`None`: take them all).
+        tune: After training a neural field, rescale the clique terms if the validation labels call for it.
+        refit: Whether to fit again with the validation labels, once they have set the number of steps or l1.
+            By default only where they were not the user's.
+        seed: For imputations and neural fields. Nothing else is random.
         progress: Whether to show a bar. By default one appears on long work.
 
     Raises:
         EstimationError: Where the MPLE does not exist. It names the coefficients at fault.
     """
-    problem = lower_observed(model, net, responses, missing)
-    with jax.enable_x64(True), Progress("mple", progress) as bar:
-        mode, sandwich, _, _ = at_mple(
-            problem.ground, problem.labels, np.random.default_rng(seed), bar.update
-        )
+    check_count("max_steps", max_steps)
+    check_count("patience", 1 if patience is None else patience)
+    problem, rng = lower_observed(model, net, responses, missing, validation), np.random.default_rng(seed)
+    with jax.enable_x64(True), Progress("mple", progress, " steps") as bar:
+        if problem.ground.networks or problem.ground.layout.penalized:
+            schedule = Schedule(optimizer, max_steps, patience)
+            return flexible_mple(
+                problem, responses, missing, validation, schedule, tune, refit, rng, bar.update
+            )
+        mode, sandwich, _, _ = at_mple(problem.ground, problem.labels, rng, bar.update)
     remarks = {"intervals": f"Wald, from {sandwich.method}"}
     if mode.rivals:
         remarks["optima"] = f"this is the best of several; another has log PL {mode.rivals[0]:.4f}"
@@ -82,6 +102,7 @@ def mle(
     check_choice("method", method, ("auto", "exact", "sampled"))
     check_count("draws", draws, 200)
     problem, rng = lower_observed(model, net, responses, missing), np.random.default_rng(seed)
+    require_plain(problem, "The MLE", "Use pg.mple.")
     with jax.enable_x64(True), Progress("mle", progress, " steps") as bar:
         likelihood, exact = Likelihood(problem.ground, problem.labels), None
         layout, joint = likelihood.layout, likelihood.joint
@@ -100,7 +121,7 @@ def mle(
             return LikelihoodFit(problem, "sampled MLE", remarks, *best, later)
         best = exact_mle(likelihood, exact, start, bar.update)
         value = exact.value(best.theta)
-        remarks["log-likelihood"] = f"{value:.4f}"
+        remarks["log-likelihood"] = f"{value + problem.surplus.sum():.4f}"
         if likelihood.latent is None and joint.groups and 20 < len(joint) < 5000:
             simulated = joint.statistics(exact.joint.draw(best.theta, 2000, np.random.default_rng(0)))
             if message := degeneracy(layout, simulated, exact.linear):

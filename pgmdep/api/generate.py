@@ -4,9 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 
-from pgmdep.compiler.coefficients import read_params
 from pgmdep.compiler.lower import lower_generative
 from pgmdep.inference import partition, sampling
 from pgmdep.kernels.energy import build_energy
@@ -30,6 +28,8 @@ def simulate(
     progress: bool | None = None,
 ) -> Any:
     """Draw labels from a model, as an `xarray.DataArray` (draw, node). Its `attrs` name the method.
+
+    A model with several labels gives a `Dataset` of such arrays, and takes a table as `given`.
 
     By default the draws are exact where variable elimination is cheap. Elsewhere they come from the
     cheapest sampler that mixes, far enough apart to be nearly independent.
@@ -55,9 +55,8 @@ def simulate(
     ):
         check_count(name, least if value is None else value, least)
     problem, rng = lower_generative(model, net, given), np.random.default_rng(seed)
-    layout, labels = problem.ground.layout, problem.labels
-    theta, classes = layout.to_internal(read_params(layout, params)), _class_array(problem.encoding.classes)
-    if (size := draws * len(labels.free) * (2 + classes.itemsize)) > limits.ARRAY_BYTES:
+    outcomes, labels = problem.outcomes, problem.labels
+    if (size := draws * len(labels.free) * 10) > limits.ARRAY_BYTES:
         raise ModelError(
             f"{draws:,} draws of this network need {limits.gigabytes(size)}. Ask for them in batches."
         )
@@ -65,8 +64,9 @@ def simulate(
     if not checked and method == "exact":
         raise ModelError("Exact draws are independent, so warmup= and thin= do not apply.")
     with jax.enable_x64(True), Progress("simulate", progress, " steps") as bar:
+        ground, theta = problem.at(params)
         if labels.free.any():
-            energy = build_energy(problem.ground, labels, theta)
+            energy = build_energy(ground, labels, theta)
             if checked:
                 states, method = sampling.draw_labels(energy, theta, draws, rng, method, chains, bar.update)
             else:
@@ -86,13 +86,13 @@ def simulate(
     if not labels.free.all():
         values = np.tile(labels.values, (draws, 1))
         values[:, labels.free] = states.T
-    coords = {"draw": np.arange(draws), "node": pd.Index(problem.net.ids.to_numpy(), tupleize_cols=False)}
+    coords = {"draw": np.arange(draws), "node": problem.net.ids.rename("node")}
     attrs = {"method": method, "mixing_checked": int(checked)}
-    return xarray.DataArray(classes.take(values), coords, ("draw", "node"), problem.model.label, attrs)
-
-
-def _class_array(classes: tuple[Any, ...]) -> np.ndarray:
-    return pd.Index(classes, tupleize_cols=False).to_numpy()
+    arrays = {
+        label: xarray.DataArray(outcomes.decode(label, numbers), coords, ("draw", "node"), label, attrs)
+        for label, numbers in outcomes.split(values).items()
+    }
+    return xarray.Dataset(arrays, attrs=attrs) if outcomes.several else arrays.popitem()[1]
 
 
 def log_partition(
@@ -114,7 +114,8 @@ def log_partition(
     check_choice("method", method, ("auto", "exact", "sampled"))
     check_count("draws", 16 if draws is None else draws, 16)
     problem = lower_generative(model, net)
-    theta = problem.ground.layout.to_internal(read_params(problem.ground.layout, params))
     with jax.enable_x64(True), Progress("log_partition", progress, " steps") as bar:
-        energy = build_energy(problem.ground, problem.labels, theta)
-        return partition.log_partition(energy, theta, method, draws, np.random.default_rng(seed), bar.update)
+        ground, theta = problem.at(params)
+        energy = build_energy(ground, problem.labels, theta)
+        found = partition.log_partition(energy, theta, method, draws, np.random.default_rng(seed), bar.update)
+    return found._replace(value=found.value - float(problem.outcomes.log_copies(len(problem.net)).sum()))

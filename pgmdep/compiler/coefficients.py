@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from numpyro.distributions import Distribution
 
-from pgmdep.ground.layout import Block, Layout
+from pgmdep.ground.form import Ground
+from pgmdep.ground.layout import Block
+from pgmdep.model.priors import Horseshoe
 from pgmdep.support.arrays import Array
 from pgmdep.support.errors import ModelError, listing
 
@@ -59,6 +61,8 @@ def read_constraints(block: Block, fixed: Any, bounds: Any) -> np.ndarray:
 
 def read_priors(block: Block, prior: Any) -> tuple[tuple[np.ndarray, Any], ...]:
     """The user's priors, each with the positions that it covers."""
+    if isinstance(prior, Horseshoe):
+        return ((block.slopes, prior.bound(block.name, block.effects().reshape(-1)[block.slopes])),)
     priors = tuple(by_coefficient(block, prior, "prior="))
     for positions, value in priors:
         if isinstance(value, Distribution):
@@ -76,15 +80,18 @@ def read_priors(block: Block, prior: Any) -> tuple[tuple[np.ndarray, Any], ...]:
     return priors
 
 
-def read_params(layout: Layout, params: Any) -> Array:
+def read_params(ground: Ground, params: Any) -> Array:
     """A `params` dict as one vector in the user's units. It is a NumPy array unless a value is traced."""
-    names = [block.name for block in layout.blocks]
+    layout = ground.layout
+    names = [term.name for term in (*layout.blocks, *ground.networks)]  # type: ignore[attr-defined]
     if not isinstance(params, Mapping):
         raise ModelError(
             f"params must be a dict with the keys {listing(names)}, not {type(params).__name__}."
         )
     if unknown := [name for name in params if name not in names]:
         raise ModelError(f"params has {listing(unknown)}, but the model's parameters are {listing(names)}.")
+    if lacking := [network.name for network in ground.networks if network.name not in params]:
+        raise ModelError(f"params lacks the weights of {listing(lacking)}, which a fit's `params` holds.")
     traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(list(params.values())))
     xp: Any = jnp if traced else np
     values = xp.concatenate(

@@ -27,8 +27,9 @@ def lower_linear(name: str, term: Linear, scope: Scope, encoding: dict[str, Any]
         return scope.gain * np.repeat(spreads, len(scope.classes) - 1)
 
     intercept = names[:1] == ["Intercept"] and not columns[0].strides[0]
+    penalty = np.nan if term.l1 == "auto" else float(term.l1), float(term.l2)
     return Piece(
-        axes, effects, scope.gain, tuple(columns), intercept, encoding={"spec": spec, "names": names}
+        axes, effects, scope.gain, tuple(columns), intercept, penalty, encoding={"spec": spec, "names": names}
     )
 
 

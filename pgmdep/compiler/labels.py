@@ -36,22 +36,22 @@ def check_spelling(name: Any, levels: list[Any]) -> None:
         )
 
 
-def find_classes(model: MarkovNetwork, net: Network, *, observed: bool) -> tuple[Any, ...]:
-    """The model's classes. Unless the labels must be `observed`, an Ising model can do without any."""
-    name = type(model).__name__
-    if observed and not isinstance(model.label, str):
-        raise ModelError(f"{name}.label must name the column of labels, but it is {model.label!r}.")
-    if model.classes is not None:
-        classes = pd.Index(model.classes).tolist() if pd.api.types.is_list_like(model.classes) else []
+def find_classes(
+    model: MarkovNetwork, label: Any, stated: Any, net: Network, observed: bool
+) -> tuple[Any, ...]:
+    """One label's classes. Unless its values must be `observed`, an Ising model can do without any."""
+    column = net.column(label) if observed or label in net.nodes else None
+    if stated is not None:
+        classes = pd.Index(stated).tolist() if pd.api.types.is_list_like(stated) else []
         if len(set(classes)) != len(classes) or len(classes) < 2:
-            raise ModelError(f"classes must list two or more different values, not {model.classes!r}.")
+            raise ModelError(f"classes must list two or more different values, not {stated!r}.")
         found = f"`classes` lists {len(classes):,}"
     else:
-        classes = sorted_levels(net.column(model.label)) if observed or model.label in net.nodes else []
+        classes = [] if column is None else sorted_levels(column)
         if not observed and len(classes) < 2:
-            return _unobserved_classes(model, classes)
-        found = f"Column {model.label!r} has {len(classes):,} distinct value{'s' * (len(classes) != 1)}"
-        check_spelling(model.label, classes)
+            return _unobserved_classes(model, label, classes)
+        found = f"Column {label!r} has {len(classes):,} distinct value{'s' * (len(classes) != 1)}"
+        check_spelling(label, classes)
         if len(classes) > 2 and any(isinstance(value, float) and value % 1 for value in classes):
             raise DataError(f"{found} and looks continuous: {listing(classes)}. Labels must be classes.")
     if len(classes) < 2:
@@ -65,13 +65,13 @@ def find_classes(model: MarkovNetwork, net: Network, *, observed: bool) -> tuple
     return tuple(classes)
 
 
-def _unobserved_classes(model: MarkovNetwork, seen: list[Any]) -> tuple[Any, ...]:
+def _unobserved_classes(model: MarkovNetwork, label: Any, seen: list[Any]) -> tuple[Any, ...]:
     if isinstance(model, Ising):
         for classes in [(-1, 1), (0, 1)] if coding_of(model) == "spin" else [(0, 1)]:
             if set(seen) <= set(classes):
                 return classes
     raise ModelError(
-        f"The classes of {model.label!r} cannot be read from the network, which shows {listing(seen)}. "
+        f"The classes of {label!r} cannot be read from the network, which shows {listing(seen)}. "
         "Set them on the model, as in classes=['a', 'b', 'c']."
     )
 

@@ -18,7 +18,8 @@ BETWEEN = "between"
 
 def lower_coupling(name: str, term: Coupling, scope: Scope, encoding: dict[str, Any]) -> Piece:
     """The product of two Ising labels, or the agreement of two classes."""
-    table = np.eye(len(scope.classes)) if scope.coding == "classes" else np.outer(scope.values, scope.values)
+    values = scope.values(np.arange(len(scope.classes)))
+    table = np.eye(len(values)) if scope.coding == "classes" else np.outer(values, values)
     # With two classes, the log odds ratio between a neighbour's two labels is the table's double difference.
     log_odds = np.diff(np.diff(table), axis=0).item() if len(table) == 2 else 1.0
     return _lower(name, term, scope, encoding, table[..., None], {}, log_odds)

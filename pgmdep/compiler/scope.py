@@ -1,13 +1,14 @@
 """What every term's lowering is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pgmdep.ground.form import Group
+from pgmdep.compiler.outcomes import Outcomes
+from pgmdep.ground.form import Group, NeuralField
 from pgmdep.network.network import Network
 from pgmdep.network.relation import Relation
 from pgmdep.support.errors import DataError, ModelError, listing
@@ -17,26 +18,42 @@ LEAVE_OUT = "Fill it in, or leave the nodes concerned out of responses=."
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """A network as one model sees it.
+    """A network as one term sees it: for one label, or with `label=None` for all the model's variables.
 
     Attributes:
-        modelled: The nodes whose labels are random. A clique without one is dropped.
-        absent: Nodes without a label that are ignored. A clique with one is dropped.
-        with_field: The nodes whose covariates are needed.
+        modelled: The variables whose labels are random. A clique without one is dropped.
+        absent: Those without a label that are ignored. A clique with one is dropped.
+        with_field: Those whose covariates are needed.
     """
 
     net: Network
-    label: Any
-    classes: tuple[Any, ...]
+    outcomes: Outcomes
     coding: str
+    label: Any
     modelled: np.ndarray
     absent: np.ndarray
     with_field: np.ndarray
+    first: int = 0
+
+    def of(self, label: Any) -> "Scope":
+        """One label's view, whose masks run over the nodes."""
+        first = list(self.outcomes.classes).index(label) * len(self.net)
+        modelled, absent, with_field = (
+            m[first : first + len(self.net)] for m in (self.modelled, self.absent, self.with_field)
+        )
+        return Scope(self.net, self.outcomes, self.coding, label, modelled, absent, with_field, first)
+
+    def everywhere(self) -> "Scope":
+        """With every node's covariates needed."""
+        return replace(self, with_field=np.ones_like(self.with_field))
 
     @property
-    def values(self) -> np.ndarray:
-        """The number that stands for each class."""
-        return np.array([-1, 1]) if self.coding == "spin" else np.arange(len(self.classes))
+    def classes(self) -> tuple[Any, ...]:
+        return self.outcomes.classes[self.label]
+
+    def values(self, numbers: np.ndarray) -> np.ndarray:
+        """Class numbers in the model's coding."""
+        return 2 * numbers - 1 if self.coding == "spin" else numbers
 
     @property
     def gain(self) -> float:
@@ -45,7 +62,7 @@ class Scope:
 
     def covariate(self, name: str) -> pd.Series:
         """A node column that is not the label."""
-        if name == self.label:
+        if name in self.outcomes.classes:
             raise ModelError(
                 f"The label {name!r} cannot also be a covariate. A Coupling or a template carries the effect "
                 "of neighbours' labels."
@@ -91,7 +108,7 @@ class Piece:
     """One term on one network.
 
     Attributes:
-        axes, effects, log_odds: As in `Block`. `axes` is `None` for a term without coefficients.
+        axes, effects, log_odds, intercept, penalty: As in `Block`. `axes` is `None` for a term without coefficients.
         columns: Covariates over all nodes, dense vectors or sparse matrices, in coefficient order.
         groups: Their `start` counts from the term's first coefficient.
         encoding: What the term learned from the data. Given back, it treats another network alike.
@@ -103,7 +120,9 @@ class Piece:
     log_odds: float = 1.0
     columns: tuple[Any, ...] = ()
     intercept: bool = False
+    penalty: tuple[float, float] = (0.0, 0.0)
     offset: np.ndarray | None = None
+    network: NeuralField | None = None
     groups: tuple[Group, ...] = ()
     encoding: dict[str, Any] = field(default_factory=dict)
     note: str = ""

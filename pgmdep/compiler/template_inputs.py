@@ -17,23 +17,40 @@ class Inputs:
     """The columns that a template has asked for, as numbers. All text shares one numbering.
 
     Attributes:
+        labels: The labels that it reads.
         columns: By ("node" or "edge", name).
         levels: For each text column, the values that a template may compare it with.
     """
 
-    def __init__(self, scope: Scope, family: CliqueFamily, members: np.ndarray, levels: Any) -> None:
-        self.scope, self.family, self.members = scope, family, members
+    def __init__(self, scope: Scope, family: CliqueFamily, levels: Any) -> None:
+        self.scope, self.family = scope, family
+        self.labels: list[Any] = []
         self.columns: dict[tuple[str, str], np.ndarray] = {}
         self.levels: dict[tuple[str, str], list[Any]] = dict(levels or {})
         self.words: dict[Any, int] = {}
 
-    def request(self, key: tuple[str, str]) -> np.ndarray:
-        """Check and register a column, and return a placeholder for one clique's values."""
+    def note(self, label: Any, placeholder: Array) -> Array:
+        """Register a label."""
+        if label not in self.scope.outcomes.classes:
+            raise ModelError(
+                f"A template reads y[{label!r}], but the labels are {listing(self.scope.outcomes.classes)}."
+            )
+        self.labels += [label] * (label not in self.labels)
+        return placeholder
+
+    def request(self, key: tuple[str, str], size: int) -> np.ndarray:
+        """Register a column, and return a placeholder for one clique's values."""
         if key not in self.columns:
-            self.columns[key] = self._numbers(key, self._column(*key).infer_objects())
+            self.columns[key] = self._numbers(
+                key, self._column(*key, np.zeros((size, 0), np.int32)).infer_objects()
+            )
         ties = len(self.family.ties())
-        shape = (len(self.members),) if key[0] == "node" else () if ties == 1 else (ties,)
-        return np.ones(shape, self.columns[key].dtype)
+        return np.ones((size,) if key[0] == "node" else () if ties == 1 else (ties,), self.columns[key].dtype)
+
+    def check(self, members: np.ndarray) -> None:
+        """Refuse columns that are missing on some of the cliques."""
+        for key in self.columns:
+            self._column(*key, members)
 
     def read(self, members: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
         """The registered columns on some cliques, which run along the first axis."""
@@ -43,13 +60,13 @@ class Inputs:
             rows["edge"] = edges[0] if len(edges) == 1 else edges.T
         return {key: column[rows[key[0]]] for key, column in self.columns.items()}
 
-    def _column(self, owner: str, name: str) -> pd.Series:
+    def _column(self, owner: str, name: str, members: np.ndarray) -> pd.Series:
         if owner == "edge":
             return self.scope.edge_column(
-                self.family.edges(self.scope.net), name, self._edges(self.members).ravel()
+                self.family.edges(self.scope.net), name, self._edges(members).ravel()
             )
         column = self.scope.covariate(name)
-        self.scope.check_nodes(name, column, self.members.ravel())
+        self.scope.check_nodes(name, column, members.ravel())
         return column
 
     def _edges(self, members: np.ndarray) -> np.ndarray:
@@ -71,6 +88,16 @@ class Inputs:
         for level in self.levels[key]:
             self.words.setdefault(level, len(self.words))
         return np.array([*(self.words[value] for value in values.tolist()), -1])[codes]
+
+
+class ByLabel:
+    """One clique's labels in a model that has several: `y[name]` for its members."""
+
+    def __init__(self, read: Callable[[Any], Array]) -> None:
+        self._read = read
+
+    def __getitem__(self, label: str) -> Array:
+        return self._read(label)
 
 
 class Covariates:

@@ -19,8 +19,8 @@ from pgmdep.ground.layout import Layout
 class Field:
     """The logit of class k is `gain * (offset[k - 1] + sum_j (column_j - center_j) theta[index[j, k - 1]])`.
 
-    The columns of `sparse` follow the dense ones and are not centred. `low` is the value by which the
-    field is multiplied for class 0: -1 for spins, else 0.
+    The columns of `sparse` follow the dense ones and are not centred. An `index` of -1 means no
+    coefficient. `low` is the value by which the field is multiplied for class 0: -1 for spins, else 0.
     """
 
     columns: tuple[np.ndarray, ...]
@@ -33,6 +33,25 @@ class Field:
     @property
     def gain(self) -> float:
         return 1 - self.low
+
+
+@dataclass(frozen=True, eq=False)
+class NeuralField:
+    """A further field, `kernel(parameters, inputs)`, whose parameters are a pytree outside `theta`.
+
+    Attributes:
+        inputs: A dense or sparse row for each of `nodes`, which are the variables from `first` on.
+        smoother: A sparse matrix over the nodes and its share, or `None`.
+    """
+
+    name: str
+    kernel: Any
+    inputs: Any
+    nodes: np.ndarray
+    classes: int
+    l2: float
+    smoother: tuple[Any, float] | None = None
+    first: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +116,7 @@ class Ground:
     groups: tuple[Group, ...]
     layout: Layout
     centered: bool = False
+    networks: tuple[NeuralField, ...] = ()
 
     @cached_property
     def clique_coefficients(self) -> np.ndarray:
@@ -105,6 +125,12 @@ class Ground:
         for group in self.groups:
             used[group.span] = True
         return np.flatnonzero(used)
+
+    def without_cliques_among(self, variables: np.ndarray) -> "Ground":
+        """With no clique that joins two of the masked variables."""
+        return replace(
+            self, groups=tuple(g.select(variables[g.members].sum(axis=0) < 2) for g in self.groups)
+        )
 
     def slots(self, group: Group) -> slice:
         """Where a group's coefficients stand among `clique_coefficients`."""

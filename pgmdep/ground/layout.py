@@ -21,6 +21,8 @@ class Block:
         axes: The labels along each axis of the term's value, by the axis's name; none for a scalar.
         effects: Gives the typical change in log-odds for one unit of each coefficient.
         log_odds: The factor that turns a coefficient into a log odds ratio.
+        intercept: Whether the first label of the first axis is an intercept.
+        penalty: l1 and l2, per node. An l1 of NaN is to be chosen on validation.
         priors: The user's priors, each with the positions within the block that it covers.
     """
 
@@ -29,6 +31,8 @@ class Block:
     axes: Mapping[str, tuple[Any, ...]]
     effects: Callable[[], np.ndarray]
     log_odds: float = 1.0
+    intercept: bool = False
+    penalty: tuple[float, float] = (0.0, 0.0)
     priors: tuple[tuple[np.ndarray, Any], ...] = ()
 
     @property
@@ -42,6 +46,11 @@ class Block:
     @property
     def span(self) -> slice:
         return slice(self.start, self.start + self.size)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """The positions within the block of all but the intercepts."""
+        return np.arange(self.size).reshape(self.shape or (1,))[int(self.intercept) :]
 
     @cached_property
     def names(self) -> list[str]:
@@ -82,6 +91,22 @@ class Layout:
     @cached_property
     def names(self) -> list[str]:
         return [name for block in self.blocks for name in block.names]
+
+    @property
+    def penalized(self) -> bool:
+        return any(block.penalty != (0, 0) for block in self.blocks)
+
+    def restricted(self, chosen: np.ndarray) -> "Layout":
+        """The masked coefficients alone, for messages and bounds."""
+        within = (
+            (block, position) for block in self.blocks for position in np.flatnonzero(chosen[block.span])
+        )
+        blocks = tuple(
+            Block(b.names[p], start, {}, lambda: np.ones(1)) for start, (b, p) in enumerate(within)
+        )
+        kept = chosen[self.intercepts]
+        intercepts, means = (np.cumsum(chosen) - 1)[self.intercepts[kept]], self.means[kept][:, chosen]
+        return Layout(blocks, self.fixed[chosen], self.lower[chosen], self.upper[chosen], intercepts, means)
 
     @cached_property
     def effects(self) -> np.ndarray:

@@ -25,8 +25,9 @@ class GibbsChains:
         self.tick: Callable[[int], object] = lambda steps: None
         self._gibbs = Gibbs(energy, state.shape[1])
 
-    def aim(self, theta: np.ndarray) -> None:
-        """Set the parameters: a vector, or a row per chain."""
+    def aim(self, theta: np.ndarray, energy: Energy | None = None) -> None:
+        """Set the parameters, a vector or a row per chain, and perhaps an energy with the same cliques."""
+        self.energy = self._gibbs.energy = energy or self.energy
         self.theta, self._weights = theta, self._gibbs.weights(theta)
 
     def advance(self, draws: int, thin: int, heat: np.ndarray | None = None) -> np.ndarray:
@@ -41,8 +42,8 @@ class ClusterChains(GibbsChains):
 
     name = "swendsen-wang"
 
-    def aim(self, theta: np.ndarray) -> None:
-        super().aim(theta)
+    def aim(self, theta: np.ndarray, energy: Energy | None = None) -> None:
+        super().aim(theta, energy)
         rows = np.atleast_2d(theta)
         self._logits = np.stack([self.energy.unary.logits(row) for row in rows], axis=-1)
         self._strengths = self.energy.strengths(rows.T)
@@ -72,11 +73,11 @@ class TemperedChains(GibbsChains):
         self.energy, self.state, self.rng, self.tick = energy, state, rng, lambda steps: None
         self._ladder, self._round = np.zeros(0), 0
 
-    def aim(self, theta: np.ndarray) -> None:
-        self.theta = theta
+    def aim(self, theta: np.ndarray, energy: Energy | None = None) -> None:
+        self.theta, self.energy = theta, energy or self.energy
         if not len(self._ladder):
             self._build(np.linspace(0, 1, 8) ** 2)
-        self._replicas.aim(theta)
+        self._replicas.aim(theta, energy)
         for _ in range(5):
             rejections = np.mean([self._step() for _ in range(24)][8:], axis=0)
             barrier = np.cumsum([0, *(rejections + 0.01)])

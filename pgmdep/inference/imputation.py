@@ -5,6 +5,7 @@ variability V = E[J | known] - Var(score | known), and the covariance S^-1 V S^-
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,24 @@ class Imputed(NamedTuple):
     sandwich: Sandwich
     labels: Labels
     tilt: np.ndarray
+
+
+class Imputer:
+    """Persistent Gibbs chains on the hidden labels, for stochastic EM. Nothing checks their mixing."""
+
+    def __init__(self, ground: Ground, labels: Labels, chains: int, rng: np.random.Generator) -> None:
+        self.labels, self.energy = labels, build_energy(ground, labels.latent)
+        self.chains = start_chains(
+            "gibbs", self.energy, ground.layout.origin, random_states(self.energy, chains, rng), rng
+        )
+
+    def draw(self, theta: np.ndarray, logits: np.ndarray | None = None) -> list[Labels]:
+        """A completion per chain, with `logits` added to the hidden variables' field."""
+        unary = self.energy.unary
+        if logits is not None:
+            unary = replace(unary, offset=logits + (0 if unary.offset is None else unary.offset))
+        self.chains.aim(theta, replace(self.energy, unary=unary))
+        return [self.labels.completed(state) for state in self.chains.advance(1, 20)[0].T]
 
 
 class _Averages(NamedTuple):
@@ -130,10 +149,9 @@ def _aim(
     chains, energy = sampler.chains, sampler.chains.energy
     if ground.centered:
         energy = build_energy(ground, labels.latent, theta)
-        chains = start_chains(chains.name, energy, theta, chains.state, rng)
     if verify:
         return equilibrate(energy, theta, rng, chains=_CHAINS)
-    chains.aim(theta)
+    chains.aim(theta, energy)
     chains.advance(1, 6 * sampler.thin)
     return Sampler(chains, sampler.thin)
 

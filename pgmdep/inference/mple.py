@@ -48,7 +48,7 @@ def find_mode(ground: Ground, labels: Labels, design: Design) -> Mode:
     check_size(ground.layout)
     if ground.centered:
         return _centered_mode(ground, labels, design)
-    best = _regress(design.merged() if len(design) > 2048 else design, ground.layout)
+    best = regress(design.merged() if len(design) > 2048 else design, ground.layout)
     return Mode(best.theta, best.value, best.curvature, design)
 
 
@@ -60,7 +60,8 @@ def climb(design: Design, layout: Layout, start: np.ndarray, ridge: np.ndarray) 
     )
 
 
-def _regress(design: Design, layout: Layout) -> Optimum:
+def regress(design: Design, layout: Layout) -> Optimum:
+    """The maximum for a log-linear model, with the same errors."""
     count, start, reference = design.weights.sum(), layout.origin, None
     if len(design) > 4 * max(_SUBSAMPLE, 8 * layout.size):
         # A subsample's estimate is a close start, and its existence implies that of the whole.
@@ -68,7 +69,7 @@ def _regress(design: Design, layout: Layout) -> Optimum:
             np.sort(np.random.default_rng(0).choice(len(design), len(design) // 16, False))
         )
         with contextlib.suppress(EstimationError):
-            start = _regress(sample, layout).theta
+            start = regress(sample, layout).theta
             reference = uniform_curvature(sample, layout) * count / sample.weights.sum()
     if reference is None:
         reference = uniform_curvature(design, layout)

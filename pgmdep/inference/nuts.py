@@ -143,6 +143,7 @@ def _initial_state(target: Target, z: np.ndarray, rng: np.random.Generator) -> A
 
 @jax.jit
 def _first_state(start: ParamInfo, key: Array, step_size: Array) -> Any:
+    key = jax.random.wrap_key_data(key, impl="threefry2x32")
     return _kernels(Target(None, None, None, None), start, key, step_size, 0.8)[0]  # type: ignore[arg-type]
 
 

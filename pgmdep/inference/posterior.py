@@ -21,7 +21,7 @@ from pgmdep.kernels.design import build_design
 from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.kernels.moments import penalized
 from pgmdep.support import limits
-from pgmdep.support.errors import ModelError, warn
+from pgmdep.support.errors import ModelError
 
 _DIRECT_COST = 1e6  # nanoseconds per exact likelihood at which NUTS still takes about a minute
 
@@ -85,9 +85,7 @@ class Sampling:
         remark = (
             "there is no MPLE, so it is calibrated only where the data inform it, and the prior sets the rest"
         )
-        draws = self.pseudo(at_penalized_mode(self.ground, self.labels), True)
-        warn(f"The true posterior is out of reach, and this is a pseudo-posterior: {remark}.")
-        return draws, "calibrated", remark
+        return self.pseudo(at_penalized_mode(self.ground, self.labels), True), "calibrated", remark
 
     def pseudo(self, calibration: Calibration, adjusted: bool) -> nuts.Draws:
         return self.sample(*calibration.likelihood(self.ground, adjusted=adjusted))

@@ -1,47 +1,76 @@
-"""One draw of the labels for each of many parameter values."""
+"""Draws of the labels at each of many parameter values, such as a posterior's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pgmdep.ground.form import Ground, Labels
+from pgmdep.inference.chains import KINDS
 from pgmdep.inference.sampling import draw_labels, equilibrate, random_states, start_chains
-from pgmdep.kernels.energy import build_energy
+from pgmdep.kernels.energy import Energy, build_energy
 from pgmdep.support.parallel import blocks
 
 
-def predictive_draws(
-    ground: Ground, labels: Labels, thetas: np.ndarray, rng: np.random.Generator, checked: bool = True
-) -> np.ndarray:
-    """Shape (thetas, free variables). Each value has a chain of its own.
+class Plan(NamedTuple):
+    """A kind of sampler, by its place in `KINDS`, and its steps between independent draws. More is safer."""
 
-    The sampler and its run length are the slowest that the mean and the extreme values call for. A prior's
-    values are too far apart for that, so without `checked` each chain takes 200 steps from a random start.
-    """
-    center = thetas.mean(axis=0)
-    energy = build_energy(ground, labels, center)
-    if len(thetas) == 1 or not np.ptp(thetas, axis=0).any():
-        return draw_labels(energy, center, len(thetas), rng)[0].T
-    kind, steps, sampler = "gibbs" if energy.tables or not energy.bonds else "swendsen-wang", 200, None
-    if checked:
-        cliques = thetas[:, ground.clique_coefficients[:3]]
-        probes = [center, *thetas[np.append(cliques.argmin(axis=0), cliques.argmax(axis=0))]]
-        found = [
-            equilibrate(build_energy(ground, labels, t) if ground.centered else energy, t, rng)
-            for t in probes
-        ]
-        sampler = max(found, key=lambda s: (s.chains.name == "tempering", s.chains.name != "gibbs", s.thin))
-        kind, steps = sampler.chains.name, 8 * sampler.thin
-    if kind == "tempering":
-        energies = (build_energy(ground, labels, t) if ground.centered else energy for t in thetas)
-        return np.array([draw_labels(e, t, 1, rng)[0][:, 0] for e, t in zip(energies, thetas)])
-    width = 1 if ground.centered else int(np.clip(2 ** (21 - energy.work.bit_length()), 1, 64))
-    draws = np.empty((len(thetas), len(energy)), np.int8)
-    chains = start_chains(kind, energy, center, random_states(energy, width, rng), rng)
-    for part in blocks(len(thetas), width):
-        if ground.centered:
-            energy = build_energy(ground, labels, thetas[part][0])
-            chains = start_chains(kind, energy, center, chains.state, rng)
-        if sampler is None:
+    kind: int
+    thin: int
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """The free variables of a ground form, at the rows of `thetas`."""
+
+    ground: Ground
+    labels: Labels
+    thetas: np.ndarray
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_shared", build_energy(self.ground, self.labels, self.thetas.mean(axis=0)))
+
+    def energy(self, theta: np.ndarray | None = None) -> Energy:
+        if self.ground.centered and theta is not None:
+            return build_energy(self.ground, self.labels, theta)
+        return self._shared  # type: ignore[attr-defined]
+
+    def plan(self, rng: np.random.Generator) -> Plan:
+        """The slowest sampler that the mean and the extreme clique coefficients call for."""
+        cliques = self.thetas[:, self.ground.clique_coefficients[:3]]
+        extremes = self.thetas[np.unique([cliques.argmin(axis=0), cliques.argmax(axis=0)])]
+        probes = [self.thetas.mean(axis=0), *(extremes if len(self.thetas) > 1 else ())]
+        samplers = [equilibrate(self.energy(theta), theta, rng) for theta in probes]
+        return max(Plan(list(KINDS).index(chains.name), thin) for chains, thin in samplers)
+
+    def unchecked_plan(self) -> Plan:
+        """For a prior, whose values are too far apart for any check: about 300 steps."""
+        return Plan(int(bool(self.energy().bonds) and not self.energy().tables), 25)
+
+    def states(self, plan: Plan, count: int, seed: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows of `thetas` at a time, with `count` states for each: (count, variables, rows).
+
+        Each row has its own chain from random labels. With one plan and seed, two models share their
+        random numbers, so the difference between their draws is far less noisy than either.
+        """
+        kind, rng, energy = list(KINDS)[plan.kind], np.random.default_rng(seed), self.energy()
+        if kind == "tempering":
+            for row, theta in enumerate(self.thetas):
+                yield slice(row, row + 1), draw_labels(self.energy(theta), theta, count, rng)[0].T[..., None]
+            return
+        width = 1 if self.ground.centered else int(np.clip(2 ** (21 - energy.work.bit_length()), 1, 64))
+        chains = start_chains(kind, energy, self.thetas[0], random_states(energy, width, rng), rng)
+        for rows in blocks(len(self.thetas), width):
             chains.state = random_states(energy, width, rng)
-        chains.aim(np.resize(thetas[part], (width, len(center))))
-        draws[part] = chains.advance(1, steps * (1 if part.start else 4))[0].T[: part.stop - part.start]
-    return draws
+            chains.aim(
+                np.resize(self.thetas[rows], (width, self.thetas.shape[1])),
+                self.energy(self.thetas[rows.start]),
+            )
+            chains.advance(1, 12 * plan.thin)
+            for part in blocks(count, 2**24 // (len(energy) * width)):
+                yield rows, chains.advance(part.stop - part.start, plan.thin)[..., : rows.stop - rows.start]
+
+    def one_each(self, plan: Plan, rng: np.random.Generator) -> np.ndarray:
+        """Shape (thetas, variables)."""
+        return np.vstack([states[0].T for _, states in self.states(plan, 1, int(rng.integers(2**63)))])

@@ -69,6 +69,15 @@ class Design:
             counts=None if self.counts is None else self.counts[rows],
         )
 
+    def restricted(self, chosen: np.ndarray) -> "Design":
+        """Without the offset, in the masked coefficients alone, which are renumbered."""
+        gain, width = self.gain * chosen[self.index], self.dense.shape[1]
+        columns = np.flatnonzero(gain.any(axis=1))
+        dense, wide = self.dense[:, columns[columns < width]], columns[columns >= width] - width
+        index = np.maximum(np.cumsum(chosen) - 1, 0)[self.index[columns]]
+        entries = self.sparse[:, wide] if len(wide) else None
+        return Design(dense, entries, index, gain[columns], None, self.labels, self.counts)
+
     def logits(self, theta: np.ndarray) -> np.ndarray:
         """Shape (K - 1, rows)."""
         coefficients, width = self.gain * theta[self.index], self.dense.shape[1]
@@ -85,7 +94,11 @@ class Design:
     def sum_rows(self, weights: np.ndarray) -> np.ndarray:
         """`weights @ [dense, sparse]`."""
         totals = np.dot(weights, self.dense)
-        return totals if self.sparse is None else np.hstack([totals, weights @ self.sparse])
+        return totals if self.sparse is None else np.hstack([totals, (self._transposed @ weights.T).T])
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.sparse.T
 
     def pull_back(self, values: np.ndarray, size: int) -> np.ndarray:
         """The gradient in `theta` of `sum(values * logits)`."""
@@ -133,11 +146,11 @@ def build_design(ground: Ground, labels: Labels) -> Design:
     for_each(fill, blocks(ground.variables, max(_BLOCK_ENTRIES // max(width, 1), 1024)))
     on_changes = np.tile(coefficients[:, None], (others, others))
     own_class = np.repeat(np.eye(others), len(coefficients), axis=0)
-    gains = np.full(field.index.shape, field.gain)
+    gains, index = field.gain * (field.index >= 0), np.maximum(field.index, 0)
     design = Design(
         dense,
         field.sparse,
-        np.vstack([field.index[:covariates], on_changes, field.index[covariates:]]),
+        np.vstack([index[:covariates], on_changes, index[covariates:]]),
         np.vstack([gains[:covariates], own_class, gains[covariates:]]),
         None if field.offset is None else field.gain * field.offset,
         labels.values,

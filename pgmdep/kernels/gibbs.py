@@ -1,7 +1,6 @@
 """Chromatic Gibbs sweeps over many chains.
 
-Random numbers are most of a sweep's cost, so they come from SplitMix64 (Steele, Lea and Flood, 2014) used
-as a counter-based generator. Conditional probabilities are in single precision, except at hubs.
+Conditional probabilities are in single precision, except at hubs.
 """
 
 import itertools
@@ -16,6 +15,7 @@ import numpy as np
 from pgmdep.ground.form import Group
 from pgmdep.kernels.energy import Energy
 from pgmdep.kernels.local import differences
+from pgmdep.kernels.random import uniform
 from pgmdep.kernels.schedule import Tier, schedule
 from pgmdep.support.arrays import Array, bucket, pad, spread
 from pgmdep.support.parallel import blocks, cores, each
@@ -235,8 +235,8 @@ def _update(
         logits += _agreements(bonds, state, len(unary) + 1) * (heat[1] * weights.strength.astype(unary.dtype))
     for slots in tables:
         logits += _look_up(slots, state, weights.potentials.astype(unary.dtype)) * heat[1]
-    counter = (sweep * len(state) + first).astype(jnp.uint64) + jnp.arange(unary.shape[1], dtype=jnp.uint64)
-    labels = _choose(logits, _uniform(keys, counter[:, None]))
+    counter = sweep * len(state) + first + jnp.arange(unary.shape[1])
+    labels = _choose(logits, uniform(keys, counter[:, None]))
     return jax.lax.dynamic_update_slice_in_dim(state, labels, first, 0, allow_negative_indices=False)
 
 
@@ -259,7 +259,7 @@ def _agreements(bonds: _Slots, state: Array, classes: int) -> Array:
     labels, bits = _read(state, bonds.others[0]), width.bit_length()
     if bonds.weight is None and 2 < classes <= 64 // bits:
         # All the classes' counts are the digits of one integer. An empty slot shifts its 1 out of it.
-        word = np.uint32 if classes * bits <= 32 else np.uint64
+        word: Any = np.uint32 if classes * bits <= 32 else np.uint64
         digits = (word(1) << labels.astype(word) * word(bits)).sum(axis=0, dtype=word)
         mask = word(2**bits - 1)
         counts = digits >> later[..., 0].astype(word) * word(bits) & mask
@@ -284,18 +284,10 @@ def _look_up(slots: _Slots, state: Array, potentials: Array) -> Array:
     return (values * slots.weight[..., None]).sum(axis=1)  # type: ignore[index]
 
 
-def _uniform(keys: Array, counter: Array) -> Array:
-    """SplitMix64's output at a position of each key's stream, as a number strictly between 0 and 1."""
-    bits = keys + counter * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)  # its last shift leaves the top 31 bits alone
-    return ((bits >> 41).astype(jnp.int32).astype(jnp.float32) + 0.5) * np.float32(2**-23)
-
-
-def _choose(logits: Array, uniform: Array) -> Array:
+def _choose(logits: Array, level: Array) -> Array:
     """Invert the distribution function."""
     if len(logits) == 1:
-        return (uniform * (1 + jnp.exp(-logits[0])) < 1).astype(jnp.int8)
+        return (level * (1 + jnp.exp(-logits[0])) < 1).astype(jnp.int8)
     top = logits.max(axis=0, initial=0)
     totals = list(itertools.accumulate(jnp.exp(logits - top), initial=jnp.exp(-top)))
-    return sum((total < uniform * totals[-1]).astype(jnp.int8) for total in totals[:-1])
+    return sum((total < level * totals[-1]).astype(jnp.int8) for total in totals[:-1])

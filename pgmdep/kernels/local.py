@@ -57,10 +57,12 @@ def statistics(ground: Ground, labels: np.ndarray, variables: np.ndarray) -> np.
     """The gradient of the unnormalised log-probability in `theta`, with the field of the masked variables."""
     field, totals = ground.field, np.zeros(ground.layout.size)
     codes = (field.low + field.gain * (labels[:, None] == np.arange(1, ground.classes))) * variables[:, None]
-    for column, center, index in zip(field.columns, field.centers, field.index):
-        totals[index] = (column - center) @ codes
-    if field.sparse is not None:
-        totals[field.index[len(field.columns) :]] = field.sparse.T @ codes
+    sums = [
+        np.zeros((0, codes.shape[1])),
+        *((x - center) @ codes for x, center in zip(field.columns, field.centers)),
+    ]
+    sums += [] if field.sparse is None else [field.sparse.T @ codes]
+    totals[field.index[field.index >= 0]] = np.vstack(sums)[field.index >= 0]
     for group in ground.groups:
         table = differences(group, ())
         totals[group.span] += np.bincount(contexts(group, labels), group.scale, len(table)) @ table

@@ -39,9 +39,9 @@ def logits(data: Conditionals, theta: Array) -> Array:
 
 
 @jax.jit
-def pointwise(data: Conditionals, theta: Array) -> Array:
-    """The log-probability of each row's label given the others."""
-    values = logits(data, theta)
+def pointwise(data: Conditionals, theta: Array, extra: Array = 0) -> Array:
+    """The log-probability of each row's label given the others, with `extra` added to the logits."""
+    values = logits(data, theta) + extra
     if len(values) == 1:
         return _log_sigmoid(jnp.where(data.observed, values, -values)[0])
     normalizer = jax.nn.logsumexp(jnp.pad(values, [(1, 0), (0, 0)]), axis=0)
@@ -49,9 +49,9 @@ def pointwise(data: Conditionals, theta: Array) -> Array:
 
 
 @jax.jit
-def log_pseudolikelihood(data: Conditionals, theta: Array) -> Array:
+def log_pseudolikelihood(data: Conditionals, theta: Array, extra: Array = 0) -> Array:
     """Their sum."""
-    return (pointwise(data, theta) * data.counts).sum()
+    return (pointwise(data, theta, extra) * data.counts).sum()
 
 
 @jax.custom_jvp

@@ -19,12 +19,13 @@ class MarkovNetwork:
     removes an inherited term.
 
     Attributes:
-        label: The node column that holds the labels.
+        label: The node column that holds the labels, or a tuple of several.
         classes: Their order; the first is the reference. By default a categorical's own order, else sorted.
+            With several labels it may be a dict by label.
     """
 
     label: Any = None
-    classes: Sequence[Any] | None = None
+    classes: Any = None
     coding: str | None = None
 
     def __init_subclass__(cls) -> None:

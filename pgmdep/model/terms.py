@@ -1,16 +1,20 @@
 """The terms of a model."""
 
+import math
+import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from pgmdep.model.families import CliqueFamily
-from pgmdep.support.errors import ModelError, check_choice
+from pgmdep.support.errors import ModelError, check_choice, check_count
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Term:
-    """One summand of a model's log-probability."""
+    """One summand of a model's log-probability. `label` names its label, where the model has several."""
+
+    label: str | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         given = [(f, getattr(self, f.name)) for f in fields(self) if f.repr]
@@ -44,11 +48,20 @@ class Linear(Parametric):
 
     The formula may name an entry of the network's `arrays`, and call `degree()`, `in_degree()`,
     `out_degree()`, `mutual_degree()` and `neighbor_mean(x)`, each with an optional relation.
+
+    Args:
+        l1, l2: `mple` subtracts `l1 |w| + l2 w^2 / 2` per response, for each coefficient but the intercept,
+            in the covariates' own units. `l1="auto"` is chosen on validation labels.
     """
 
     formula: str
+    _: KW_ONLY
+    l1: float | str = 0
+    l2: float = 0
 
     def __post_init__(self) -> None:
+        _check_range("l1", 0 if self.l1 == "auto" else self.l1)
+        _check_range("l2", self.l2)
         if not isinstance(self.formula, str) or "~" in self.formula:
             raise ModelError(
                 f"Linear takes a formula's right-hand side, such as 'a + b', not {self.formula!r}."
@@ -60,6 +73,75 @@ class Offset(Term):
     """A known field, on the scale of `Linear`: a column, or for K classes one per class after the first."""
 
     column: str | Sequence[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MLP(Term):
+    """A neural field: ReLU layers on some columns, a formula, or an entry of the network's `arrays`.
+
+    Defaults depend on whether the inputs are like words: 50 or more columns that are mostly zero.
+
+    Args:
+        hidden: The width of each hidden layer.
+        dropout: On hidden units and sparse inputs. By default 0.5 for words, else 0.1.
+        l2: `l2 w^2 / 2` per response, on the weights. By default it falls with the number of responses.
+        normalize: `"standard"` scales columns, `"l1"` and `"l2"` rows, and `None` nothing. `"auto"` is
+            `"l2"` for words, else `"standard"`.
+        smooth: The share of each node's output that comes from its neighbours' outputs, in `steps`
+            rounds over the edges of `relation` (Gasteiger, Bojchevski and Guennemann's APPNP).
+    """
+
+    inputs: str | Sequence[str]
+    _: KW_ONLY
+    hidden: Sequence[int] = (32,)
+    dropout: float | None = None
+    l2: float | None = None
+    normalize: str | None = "auto"
+    smooth: float = 0
+    steps: int = 5
+    relation: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(
+            self, "hidden", tuple(self.hidden) if isinstance(self.hidden, Sequence) else (self.hidden,)
+        )
+        for width in self.hidden:
+            check_count("A hidden layer's width", width)
+        check_count("steps", self.steps)
+        check_choice("normalize", self.normalize, ("auto", "standard", "l1", "l2", None))
+        for name, value, limit in (
+            ("dropout", self.dropout, 1),
+            ("smooth", self.smooth, 1),
+            ("l2", self.l2, math.inf),
+        ):
+            _check_range(name, value or 0, limit)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Field(Term):
+    """Any JAX function of a parameter pytree as the field, such as a Flax or an Equinox module.
+
+    Args:
+        apply: `apply(params, x)` maps a matrix with a row per node to that node's field: a column per class
+            after the first, or the logits of all classes. Each row must be treated on its own.
+        init: The first parameters, or a function `init(key)` or `init(key, x)` that makes them.
+        inputs: As in `MLP`, but not rescaled.
+        l2: `l2 w^2 / 2` per response, on every parameter.
+    """
+
+    apply: Callable[..., Any] = field(repr=False)
+    init: Any = field(repr=False)
+    inputs: str | Sequence[str]
+    _: KW_ONLY
+    l2: float = 0
+
+    def __post_init__(self) -> None:
+        _check_range("l2", self.l2)
+
+
+def _check_range(name: str, value: Any, limit: float = math.inf) -> None:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
+        raise ModelError(f"{name} must be a number from 0 to below {limit}, not {value!r}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -78,7 +78,7 @@ class NodeIds:
 
     def keyed(self, values: Any, what: str) -> tuple[np.ndarray, pd.Series]:
         """The node position of each entry of a series, a mapping or a `DataArray` over some nodes."""
-        if hasattr(values, "to_series"):
+        if hasattr(values, "dims"):
             values = _one_draw(values, what)
         elif isinstance(values, Mapping):
             values = pd.Series(list(values.values()), index=as_index(values))
@@ -92,7 +92,7 @@ class NodeIds:
 
     def align(self, values: Any, what: str) -> pd.Series:
         """One value per node, in node order: by id where the values carry ids, else by position."""
-        if isinstance(values, pd.Series | Mapping) or hasattr(values, "to_series"):
+        if isinstance(values, pd.Series | Mapping) or hasattr(values, "dims"):
             positions, values = self.keyed(values, what)
             return values.set_axis(self.index[positions]).reindex(self.index)
         shape = np.shape(values)

@@ -81,7 +81,8 @@ def compare(results: Mapping[str, Any], *, scale: str = "model", level: float = 
     )
     if not fitted:
         raise ModelError("compare takes a dict of results by name, such as {'mple': point, 'nuts': bayes}.")
-    layout, tables = next(iter(fitted.values()))._layout, {}
+    ground, tables = next(iter(fitted.values()))._problem.ground, {}
+    layout = ground.layout
     for name, result in results.items():
         if name in fitted:
             tables[name] = result.summary(scale=scale, level=level)
@@ -89,14 +90,20 @@ def compare(results: Mapping[str, Any], *, scale: str = "model", level: float = 
             factors = [
                 block.log_odds if scale == "log_odds" else 1 for block in layout.blocks for _ in block.names
             ]
-            values = {"estimate": read_params(layout, result) * factors}
+            values = {"estimate": read_params(ground, result) * factors}
             tables[name] = pd.DataFrame(
                 values, layout.names, ["estimate", "se", "lower", "upper"], dtype=float
             )
     table = Comparison(pd.concat(tables, axis=1, sort=False))
     for what, kinds in (
         ("codings", {name: result.coding for name, result in fitted.items()}),
-        ("reference classes", {name: result.classes[0] for name, result in fitted.items()}),
+        (
+            "reference classes",
+            {
+                name: str([classes[0] for classes in result._problem.outcomes.classes.values()])
+                for name, result in fitted.items()
+            },
+        ),
     ):
         if len(set(kinds.values())) > 1 and not table.caution:
             found = ", ".join(f"{name}: {kind}" for name, kind in kinds.items())

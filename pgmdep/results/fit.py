@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from pgmdep.compiler.lower import Problem
+from pgmdep.inference.newton import inverse, whitener
 from pgmdep.inference.partition import Estimate
 from pgmdep.results.result import Result
 from pgmdep.support.errors import EstimationError
@@ -37,6 +39,16 @@ class Fit(Result):
     def _center(self) -> np.ndarray:
         return self._theta
 
+    def _plausible(self, count: int, rng: np.random.Generator) -> np.ndarray | None:
+        if self._covariance is None or self._at_bound.any():
+            return None
+        layout, root = self._layout, np.linalg.inv(whitener(self._covariance))
+        return np.clip(
+            self._theta + layout.expand(rng.normal(size=(count, len(root))) @ root),
+            layout.lower,
+            layout.upper,
+        )
+
     def _in_user_units(self, covariance: np.ndarray) -> pd.DataFrame:
         layout = self._layout
         for _ in range(2):
@@ -65,6 +77,7 @@ class PseudoLikelihoodFit(Fit):
 
     Attributes:
         log_pseudolikelihood: Its value at the estimate, averaged over any imputed labels.
+        history: The losses per response at each training step, or at each l1 that was tried.
     """
 
     def __init__(
@@ -75,14 +88,20 @@ class PseudoLikelihoodFit(Fit):
         covariance: np.ndarray | None,
         curvature: np.ndarray | None,
         value: float,
+        history: pd.DataFrame | None = None,
+        networks: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(problem, "MPLE", remarks | {"log PL": f"{value:.4f}"}, theta, covariance)
-        self._curvature, self.log_pseudolikelihood = curvature, value
+        self._curvature, self._value, self.history = curvature, value, history
+        self.log_pseudolikelihood = value + float(problem.surplus.sum())
+        super().__init__(
+            problem, "MPLE", remarks | {"log PL": f"{self.log_pseudolikelihood:.4f}"}, theta, covariance
+        )
+        self._networks = networks or {}
 
     @property
     def naive_cov(self) -> pd.DataFrame:
         """The inverse Hessian, which a logistic regression would report. It ignores the dependence."""
-        return self.cov if self._curvature is None else self._in_user_units(np.linalg.inv(self._curvature))
+        return self.cov if self._curvature is None else self._in_user_units(inverse(self._curvature))
 
 
 class LikelihoodFit(Fit):
@@ -114,7 +133,7 @@ class LikelihoodFit(Fit):
     @property
     def log_likelihood(self) -> float:
         """The log-probability of the known responses at the estimate."""
-        return self._likelihood.value
+        return self._likelihood.value + float(self._problem.surplus.sum())
 
     @property
     def log_likelihood_se(self) -> float:

@@ -11,6 +11,7 @@ from pgmdep.ground.layout import Block
 from pgmdep.inference.diagnostics import rank_diagnostics
 from pgmdep.inference.nuts import Draws
 from pgmdep.inference.priors import DEGREES, SCALE
+from pgmdep.results.idata import build_idata
 from pgmdep.results.result import Result
 from pgmdep.support.errors import listing
 
@@ -30,7 +31,7 @@ class Posterior(Result):
         draws: Draws,
         likelihood: str,
         remark: str,
-        groups: dict[str, dict[str, np.ndarray]],
+        groups: dict[str, np.ndarray],
     ) -> None:
         method = "exchange algorithm" if likelihood == "exchange" else f"NUTS, {likelihood} likelihood"
         super().__init__(problem, method, {"likelihood": f"{likelihood}: {remark}"})
@@ -94,70 +95,13 @@ class Posterior(Result):
             "intervals": "equal-tailed, from the draws",
         }
 
+    def _plausible(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self._thetas(count)
+
     @cached_property
     def idata(self) -> Any:
-        """ArviZ's own container. Fixed coefficients are left out of it."""
-        import arviz
-        import xarray
-
-        chains, draws, _ = self._values.shape
-        index = {"chain": np.arange(chains), "draw": np.arange(draws)}
-        problem, values = self._problem, self._layout.split(self._values)
-        posterior = {
-            name: xarray.DataArray(
-                site, dims=[*index, *(f"{name}_dim_{axis}" for axis in range(site.ndim - 2))]
-            )
-            for name, site in self._draws.sites.items()
-        }
-        for block in self._layout.blocks:
-            free = np.isnan(self._layout.fixed[block.span]).reshape(block.shape)
-            if free.any():
-                axes = {f"{block.name}_{axis}": _coordinate(labels) for axis, labels in block.axes.items()}
-                array = xarray.DataArray(values[block.name], index | axes)
-                posterior[block.name] = (
-                    array[:, :, free.reshape(len(free), -1).any(axis=1)] if axes else array
-                )
-        free, label = problem.labels.free, self.model.label
-        nodes = {"node": _coordinate(self.net.ids[free])}
-        groups = {
-            "posterior": xarray.Dataset(posterior, index),
-            "sample_stats": xarray.Dataset(
-                {k: (list(index), v) for k, v in self._draws.statistics.items()}, index
-            ),
-            "observed_data": xarray.Dataset(
-                {label: ("node", problem.labels.values[free].astype(int))}, nodes
-            ),
-        }
-        groups["observed_data"].attrs["classes"] = [str(value) for value in self.classes]
-        for group, arrays in self._groups.items():
-            variables = {name: self._variable(name, array) for name, array in arrays.items()}
-            groups[group] = xarray.Dataset(variables, nodes if label in arrays else {})
-        tree = xarray.DataTree.from_dict(groups)
-        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
-
-    def _variable(self, name: str, array: np.ndarray) -> Any:
-        import xarray
-
-        axes = next(
-            (
-                block.axes
-                for block in self._layout.blocks
-                if block.name == name and array.ndim == 2 + len(block.axes)
-            ),
-            None,
-        )
-        coords = {"chain": np.arange(array.shape[0]), "draw": np.arange(array.shape[1])}
-        if axes is None or name == self.model.label:
-            return xarray.DataArray(array, coords, [*coords, "node"])
-        return xarray.DataArray(
-            array, coords | {f"{name}_{axis}": _coordinate(labels) for axis, labels in axes.items()}
-        )
-
-
-def _coordinate(labels: Any) -> np.ndarray:
-    """Labels that netCDF can hold: numbers as they are, and anything else as text."""
-    index = pd.Index(labels, tupleize_cols=False)
-    return index.to_numpy() if index.dtype.kind in "iuf" else np.array([str(label) for label in labels])
+        """ArviZ's own container. Fixed coefficients are left out, and labels are class numbers."""
+        return build_idata(self._problem, self._draws, self._groups)
 
 
 def _describe_prior(block: Block) -> str:

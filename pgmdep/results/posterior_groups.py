@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgmdep.compiler.lower import Problem
-from pgmdep.inference.predictive import predictive_draws
+from pgmdep.inference.predictive import Predictive
 from pgmdep.inference.priors import Prior
 from pgmdep.inference.sampling import draw_labels
 from pgmdep.kernels.centering import design_at
@@ -22,24 +22,21 @@ def extra_groups(
     pointwise: bool,
     predictive: bool,
     rng: np.random.Generator,
-) -> dict[str, dict[str, np.ndarray]]:
-    """Arrays that begin (chains, draws), by group and variable."""
-    ground, labels, label = problem.ground, problem.labels, problem.model.label
+) -> dict[str, np.ndarray]:
+    """Arrays (chains, draws, responses) by group; the `prior` group's last axis is `theta`."""
+    ground, labels = problem.ground, problem.labels
     thetas, shape = theta.reshape(-1, theta.shape[-1]), (*theta.shape[:2], labels.free.sum())
     if (size := np.prod(shape, dtype=float) * (8 * pointwise + predictive)) > limits.ARRAY_BYTES:
         raise ModelError(f"A value per draw and node needs {limits.gigabytes(size)}. Ask for fewer draws.")
     groups = {}
     if pointwise:
-        groups["log_likelihood"] = {label: _pointwise(problem, thetas, rng).reshape(shape)}
+        groups["log_likelihood"] = _pointwise(problem, thetas, rng).reshape(shape) + problem.surplus
     if predictive:
         observed = labels.free[labels.joint.free]
-        groups["posterior_predictive"] = {
-            label: predictive_draws(ground, labels.joint, thetas, rng)[:, observed].reshape(shape)
-        }
-        guesses = prior.draw(_PRIOR_DRAWS, rng)
-        groups["prior"] = ground.layout.split(ground.layout.to_user(guesses)[None])
-        draws = predictive_draws(ground, labels.joint, guesses, rng, checked=False)
-        groups["prior_predictive"] = {label: draws[None, :, observed]}
+        after, before = (Predictive(ground, labels.joint, t) for t in (thetas, prior.draw(_PRIOR_DRAWS, rng)))
+        groups["posterior_predictive"] = after.one_each(after.plan(rng), rng)[:, observed].reshape(shape)
+        groups["prior"] = before.thetas[None]
+        groups["prior_predictive"] = before.one_each(before.unchecked_plan(), rng)[None, :, observed]
     return groups
 
 

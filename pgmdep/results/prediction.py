@@ -1,36 +1,81 @@
 """Class probabilities under a fitted model."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from pgmdep.compiler.lower import Problem
+from pgmdep.compiler.lower import Problem, variable_mask
+from pgmdep.ground.form import Ground, Labels
+from pgmdep.inference.marginals import marginals
 from pgmdep.inference.sampling import draw_labels
 from pgmdep.kernels.centering import design_at
 from pgmdep.kernels.design import build_design
 from pgmdep.kernels.energy import build_energy
 from pgmdep.kernels.moments import probabilities
+from pgmdep.kernels.networks import freeze
+from pgmdep.network.network import Network
+from pgmdep.support.errors import DataError, listing
 
 _IMPUTATIONS = 200
 
 
-def by_class(problem: Problem, nodes: np.ndarray, chances: np.ndarray) -> pd.DataFrame:
-    """Probabilities (nodes, K) of the masked nodes, with ids and classes."""
-    return pd.DataFrame(
-        chances, problem.net.ids[nodes], pd.Index(problem.encoding.classes, name=problem.model.label)
-    )
-
-
-def fitted(problem: Problem, thetas: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """The responses' conditionals, averaged over `thetas` and over the hidden labels."""
-    ground, labels, center = problem.ground, problem.labels, thetas.mean(axis=0)
+def conditionals(ground: Ground, labels: Labels, thetas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each response's class probabilities given the other known labels, averaged over `thetas`: (responses, K)."""
     if labels.hidden is None:
         design = None if ground.centered else build_design(ground, labels)
         total = sum(probabilities((design or design_at(ground, labels, t)).logits(t))[0] for t in thetas)
-        return by_class(problem, labels.free, np.transpose(total) / len(thetas))
+        return np.transpose(total) / len(thetas)
     # The imputations saw each response's own label. Weighting them by 1 / p(that label) takes it out again.
+    center = thetas.mean(axis=0)
     states = draw_labels(build_energy(ground, labels.latent, center), center, _IMPUTATIONS, rng)[0]
     total, own = np.zeros((ground.classes, labels.free.sum())), labels.values[labels.free][None]
     for state, theta in zip(states.T, np.resize(thetas, (_IMPUTATIONS, len(center)))):
         chances = probabilities(design_at(ground, labels.completed(state), theta).logits(theta))[0]
         total += chances / np.maximum(np.take_along_axis(chances, own, 0), 1e-100)
-    return by_class(problem, labels.free, (total / total.sum(axis=0)).T)
+    return (total / total.sum(axis=0)).T
+
+
+def predict(
+    fitted: Problem,
+    thetas: np.ndarray,
+    networks: dict[str, Any],
+    net: Network,
+    given: Any,
+    missing: str,
+    method: str,
+    rng: np.random.Generator,
+    tick: Callable[[int], object],
+) -> pd.DataFrame:
+    """The probabilities of the labels that are not given. No other label is read."""
+    values = _given_labels(fitted, net, given)
+    if (values >= 0).all():
+        raise DataError(
+            "Every label is given, so nothing is left to predict. Use fitted() for each node given the others, "
+            "given=ids to hide the rest, or given=None for the marginal map."
+        )
+    labels = Labels(np.maximum(values, 0), values < 0)
+    problem = fitted.relower(net, labels)
+    ground, thetas = freeze(problem.ground, networks), problem.carry(thetas, fitted)
+    if missing == "ignore":  # each node on its own, with its given neighbours
+        ground = ground.without_cliques_among(labels.free)
+    chances, method = marginals(ground, labels, thetas, method, rng, tick)
+    table = fitted.outcomes.frame(net.ids, labels.free, chances)
+    table.attrs["method"] = method
+    return table
+
+
+def _given_labels(fitted: Problem, net: Network, given: Any) -> np.ndarray:
+    outcomes = fitted.outcomes
+    if isinstance(given, str) and given == "known":
+        return outcomes.read(net)
+    chosen = np.zeros(len(net), bool) if given is None else net._ids.mask(given, "`given`")
+    if not chosen.any():
+        return outcomes.read_given(net, None)
+    shown = {label: net.column(label).astype(object).where(chosen) for label in outcomes.classes}
+    values = outcomes.read(net.with_columns(**shown))
+    lacking = (variable_mask(net, outcomes, chosen, "") & (values < 0)).reshape(len(outcomes), -1).all(axis=0)
+    if lacking.any():
+        raise DataError(f"`given` includes node {listing(net.ids[lacking])}, whose label is missing.")
+    return values

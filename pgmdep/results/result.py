@@ -2,6 +2,7 @@
 
 import html
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -9,10 +10,20 @@ import numpy as np
 import pandas as pd
 
 from pgmdep.compiler.lower import Problem
+from pgmdep.ground.form import Ground
+from pgmdep.inference.marginals import METHODS
+from pgmdep.kernels.networks import freeze
 from pgmdep.model.models import MarkovNetwork, coding_of
-from pgmdep.network.network import Network
+from pgmdep.network.network import Network, as_network
 from pgmdep.results import prediction
 from pgmdep.support.errors import ModelError, check_choice, listing
+from pgmdep.support.progress import Progress
+
+
+def check_level(level: float) -> None:
+    """Refuse a coverage that is not a probability."""
+    if not 0 < level < 1:
+        raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 
 class Result(ABC):
@@ -25,6 +36,7 @@ class Result(ABC):
     def __init__(self, problem: Problem, method: str, remarks: dict[str, str]) -> None:
         self._problem, self._layout = problem, problem.ground.layout
         self.method, self._remarks = method, remarks
+        self._networks: dict[str, Any] = {}
 
     @property
     def model(self) -> MarkovNetwork:
@@ -35,9 +47,10 @@ class Result(ABC):
         return self._problem.net
 
     @property
-    def classes(self) -> tuple[Any, ...]:
-        """The classes in order; the first is the reference."""
-        return self._problem.encoding.classes
+    def classes(self) -> Any:
+        """The classes in order, the reference first; with several labels, a dict of them by label."""
+        outcomes = self._problem.outcomes
+        return dict(outcomes.classes) if outcomes.several else next(iter(outcomes.classes.values()))
 
     @property
     def coding(self) -> str:
@@ -47,9 +60,13 @@ class Result(ABC):
     @property
     def params(self) -> dict[str, Any]:
         """The estimates by term, in the user's units, as `simulate` takes them."""
-        return {
-            name: value[()] for name, value in self._layout.split(self._layout.to_user(self._center)).items()
-        }
+        values = self._layout.split(self._layout.to_user(self._center))
+        return {name: value[()] for name, value in values.items()} | jax.tree.map(np.array, self._networks)
+
+    @cached_property
+    def _ground(self) -> Ground:
+        """With any neural fields evaluated."""
+        return freeze(self._problem.ground, self._networks)
 
     @property
     @abstractmethod
@@ -59,6 +76,10 @@ class Result(ABC):
     @abstractmethod
     def _interval(self, level: float) -> np.ndarray:
         """Rows of standard errors, lower ends and upper ends in the user's units; NaN where there are none."""
+
+    @abstractmethod
+    def _plausible(self, count: int, rng: np.random.Generator) -> np.ndarray | None:
+        """Values of `theta` that reflect its uncertainty, where that is known."""
 
     def _thetas(self, count: int) -> np.ndarray:
         """The values of `theta` that predictions average over: at most `count`."""
@@ -73,8 +94,7 @@ class Result(ABC):
             level: The interval's coverage.
         """
         check_choice("scale", scale, ("model", "log_odds"))
-        if not 0 < level < 1:
-            raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         table = np.vstack([self._layout.to_user(self._center), self._interval(level)])
         for block in self._layout.blocks if scale == "log_odds" else ():
             table[:, block.span] *= block.log_odds
@@ -82,8 +102,38 @@ class Result(ABC):
 
     def fitted(self, *, seed: int | None = 0) -> pd.DataFrame:
         """Each response's class probabilities given the other known labels, a column per class."""
+        labels, rng = self._problem.labels, np.random.default_rng(seed)
         with jax.enable_x64(True):
-            return prediction.fitted(self._problem, self._thetas(200), np.random.default_rng(seed))
+            chances = prediction.conditionals(self._ground, labels, self._thetas(200), rng)
+        return self._problem.outcomes.frame(self.net.ids, labels.free, chances)
+
+    def predict(
+        self,
+        net: Any = None,
+        *,
+        given: Any = "known",
+        method: str = "auto",
+        missing: str = "impute",
+        seed: int | None = 0,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Class probabilities of the nodes that are not given, a column per class. `attrs` names the method.
+
+        Args:
+            net: The fitted network by default. Another one is encoded as the fitted one was.
+            given: Whose labels to use: `"known"` for all that are known, some ids, or `None` for no one's.
+            method: `"exact"`, `"bp"` (belief propagation) or `"gibbs"`. `"auto"` is exact where that is quick,
+                else Gibbs where that is, else `"bp"`. After a penalised or neural fit it is `"bp"`.
+            missing: `"ignore"` drops the cliques among the predicted nodes, so each sees its given
+                neighbours alone.
+        """
+        check_choice("method", method, METHODS)
+        check_choice("missing", missing, ("impute", "ignore"))
+        method = "quick" if method == "auto" and (self._networks or self._layout.penalized) else method
+        net, rng = self.net if net is None else as_network(net), np.random.default_rng(seed)
+        with jax.enable_x64(True), Progress("predict", progress, " steps") as bar:
+            fit = self._problem, self._thetas(128), self._networks
+            return prediction.predict(*fit, net, given, missing, method, rng, bar.update)
 
     def _facts(self) -> dict[str, str]:
         problem, labels = self._problem, self._problem.labels
@@ -91,7 +141,7 @@ class Result(ABC):
         hidden = "" if labels.hidden is None else f", {labels.hidden.sum():,} missing labels imputed"
         facts = {
             "model": f"{type(self.model).__name__} for {self.model.label!r}{coding}",
-            "classes": listing(self.classes, 12),
+            "classes": "; ".join(listing(classes, 12) for classes in problem.outcomes.classes.values()),
             "data": f"{labels.free.sum():,} responses among {len(self.net):,} nodes{hidden}",
         }
         terms = {

@@ -34,7 +34,7 @@ def test_exact_equals_enumeration(name, plan):
 def test_derivatives_and_draws_equal_enumeration(plan):
     case = CASES["class templates"](1)
     problem, table = lower_generative(case.model, case.graph), case.table()
-    theta, chances = read_params(problem.ground.layout, case.params), special.softmax(table).ravel()
+    theta, chances = read_params(problem.ground, case.params), special.softmax(table).ravel()
     statistics = slope(case.table, case.params).reshape(len(theta), -1)
     with jax.enable_x64(True):
         energy = build_energy(problem.ground, problem.labels)

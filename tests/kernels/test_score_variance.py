@@ -34,7 +34,7 @@ def brute_force(case, responses):
 def closed_form(model, net, params, responses=None):
     problem = lower_observed(model, net, responses)
     ground, layout = problem.ground, problem.ground.layout
-    theta, inward = layout.to_internal(read_params(layout, params)), layout.to_internal(np.eye(layout.size))
+    theta, inward = layout.to_internal(read_params(ground, params)), layout.to_internal(np.eye(layout.size))
     with jax.enable_x64(True):
         design = design_at(ground, problem.labels, theta)
         return inward @ score_variance.score_covariances(ground, problem.labels, design, theta) @ inward.T

@@ -210,7 +210,7 @@ def _draw(program: Program, values: Array, key: Array, draws: int) -> Array:
     last, firsts = jax.lax.scan(
         lambda t, steps: (forward(t, steps)[0], t), _start(program, True), program.regions
     )
-    keys = jax.random.split(key, program.live.size + 1)
+    keys = jax.random.split(jax.random.wrap_key_data(key, impl="threefry2x32"), program.live.size + 1)
     cell = jax.random.choice(keys[0], last.size, (draws,), p=jax.nn.softmax(last.ravel())).astype(int)
     segments = firsts, program.regions, keys[1:].reshape(program.live.shape)
     return jax.lax.scan(back_segment, cell, segments, reverse=True)[1].reshape(-1, draws)

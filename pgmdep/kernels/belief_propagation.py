@@ -1,0 +1,60 @@
+"""Loopy belief propagation for pairwise energies: exact on trees, and an approximation elsewhere."""
+
+import numpy as np
+from scipy import sparse, special
+
+from pgmdep.kernels.energy import Energy
+from pgmdep.support.arrays import run_starts
+
+_SWEEPS, _TOLERANCE, _DAMPING = 200, 1e-3, 0.3
+
+
+def is_pairwise(energy: Energy) -> bool:
+    return all(group.size == 2 for group in energy.tables)
+
+
+def beliefs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Class probabilities (variables, K), and whether the messages settled."""
+    own = np.pad(energy.unary.logits(theta), [(1, 0), (0, 0)]).T.astype(np.float32)
+    (first, second), potentials = _merged_pairs(energy, theta)
+    if potentials.ndim == 1:  # a bond's table, over its largest entry, is `apart + gap * identity`
+        apart = np.exp(-np.maximum(potentials, 0))[:, None].astype(np.float32)
+        gap = np.exp(np.minimum(potentials, 0))[:, None].astype(np.float32) - apart
+    else:
+        tables = np.exp(potentials - potentials.max(axis=(1, 2), keepdims=True))
+        tables = np.stack([tables, tables.swapaxes(1, 2)]).astype(np.float32)
+    senders, count = np.stack([first, second]), len(first)
+    receive = sparse.csr_array(
+        (np.ones(2 * count, np.float32), (senders[::-1].ravel(), np.arange(2 * count))), (len(own), 2 * count)
+    )
+    messages, total, ones = (
+        np.zeros((2, count, energy.classes), np.float32),
+        own,
+        np.ones(energy.classes, np.float32),
+    )
+    chances = special.softmax(own, axis=1)
+    for _ in range(_SWEEPS):
+        cavity = np.exp((total - total.max(axis=1, keepdims=True)).take(senders, axis=0) - messages[::-1])
+        cavity /= (cavity @ ones)[..., None]
+        sent = apart + gap * cavity if potentials.ndim == 1 else np.einsum("dea,deab->deb", cavity, tables)
+        messages = _DAMPING * messages + (1 - _DAMPING) * np.log(np.maximum(sent, 1e-30))
+        total = own + receive @ messages.reshape(-1, energy.classes)
+        previous, chances = chances, special.softmax(total, axis=1)
+        if settled := np.abs(chances - previous).max() < _TOLERANCE:
+            break
+    return special.softmax(total.astype(float), axis=1), bool(settled)
+
+
+def _merged_pairs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair once, since two factors on one pair would be a loop: a strength, or else a K x K table."""
+    ends, potentials = energy.bond_ends, energy.strengths(theta[:, None])[:, 0]
+    if energy.tables:
+        tables = [(g.features @ theta[g.span])[g.kinds] * g.scales[:, None, None] for g in energy.tables]
+        ends = np.hstack([ends, *(group.members for group in energy.tables)])
+        potentials = np.concatenate([potentials[:, None, None] * np.eye(energy.classes), *tables])
+        potentials = np.where((ends[0] > ends[1])[:, None, None], potentials.swapaxes(1, 2), potentials)
+    ends = np.sort(ends, axis=0)
+    keys = ends[0].astype(np.int64) << 32 | ends[1]
+    order = np.argsort(keys)
+    starts = np.flatnonzero(run_starts(keys[order]))
+    return ends[:, order[starts]], np.add.reduceat(potentials[order], starts)

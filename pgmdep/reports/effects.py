@@ -1,0 +1,107 @@
+"""What a change of covariates does to the class shares, directly and through the network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from pgmdep.compiler.scope import is_number
+from pgmdep.ground.form import Labels
+from pgmdep.inference.predictive import Predictive
+from pgmdep.inference.sampling import draw_labels
+from pgmdep.kernels.centering import design_at
+from pgmdep.kernels.energy import build_energy
+from pgmdep.kernels.moments import probabilities
+from pgmdep.kernels.networks import freeze
+from pgmdep.results.result import Result, check_level
+from pgmdep.support.errors import ModelError, check_count, listing
+from pgmdep.support.progress import Progress
+
+_STATES = 16
+
+
+def effects(
+    result: Result,
+    shifts: Mapping[str, Any],
+    *,
+    draws: int = 256,
+    level: float = 0.95,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """The change in each class's share of the modelled nodes when covariates shift, by (effect, class).
+
+    `direct` holds every node's neighbours at their observed labels, `total` lets all labels find their new
+    equilibrium, and `spillover` is the difference. They are causal only if the model is.
+
+    Args:
+        shifts: By column: an amount to add, one per node or for all; or for a text column, the new level.
+        draws: Parameter values behind the intervals, from the posterior or the estimate's normal law.
+    """
+    check_count("draws", draws, 8)
+    check_level(level)
+    if (
+        not isinstance(shifts, Mapping)
+        or not shifts
+        or shifts.keys() & result._problem.outcomes.classes.keys()
+    ):
+        raise ModelError(
+            f"effects takes covariates with their shifts, such as {{'temperature': 2}}, not {shifts!r}."
+        )
+    problem, rng = result._problem, np.random.default_rng(seed)
+    net, labels, outcomes = problem.net, problem.labels, problem.outcomes
+    columns = {name: (net.column(name), net._ids.align(shift, repr(name))) for name, shift in shifts.items()}
+    if wrong := [
+        name for name, (column, shift) in columns.items() if is_number(column) and not is_number(shift)
+    ]:
+        raise ModelError(f"The shift of {listing(wrong)} must be a number.")
+    changed = {
+        name: column + shift.fillna(0) if is_number(column) else shift.fillna(column)
+        for name, (column, shift) in columns.items()
+    }
+    shifted = problem.relower(net.with_columns(**changed), labels, problem.absent)
+    uncertain = result._plausible(draws, rng)
+    thetas = np.vstack([np.tile(result._center, (64, 1)), *([] if uncertain is None else [uncertain])])
+    with jax.enable_x64(True), Progress("effects", progress, " draws") as bar:
+        ground, free = result._ground, labels.joint.free
+        if labels.hidden is not None:
+            state = draw_labels(build_energy(ground, labels.latent, thetas[0]), thetas[0], 1, rng)[0]
+            labels = labels.completed(state[:, 0])
+        worlds = [
+            Predictive(ground, Labels(labels.values, free), thetas),
+            Predictive(
+                freeze(shifted.ground, result._networks),
+                Labels(labels.values, free),
+                shifted.carry(thetas, problem),
+            ),
+        ]
+        owner = np.flatnonzero(free) // len(net) == np.arange(len(outcomes))[:, None]
+        average = owner / np.maximum(owner.sum(axis=1, keepdims=True), 1)
+        plan, common = max(world.plan(rng) for world in worlds), int(rng.integers(2**63))
+        direct, total = np.zeros((2, len(thetas), len(outcomes), ground.classes))
+        bar.reset(2 * len(thetas) * _STATES)
+        for sign, world in zip((-1, 1), worlds):
+            shared = design_at(world.ground, world.labels, world.thetas[0])
+            for row, theta in enumerate(world.thetas):
+                design = design_at(world.ground, world.labels, theta) if ground.centered else shared
+                direct[row] += sign * average @ probabilities(design.logits(theta))[0].T
+            for rows, states in world.states(plan, _STATES, common):
+                for k in range(ground.classes):
+                    total[rows, :, k] += sign * (average @ (states == k).sum(axis=0)).T / _STATES
+                bar.update(len(states) * states.shape[2])
+    tables = {}
+    for name, values in (("direct", direct), ("spillover", total - direct), ("total", total)):
+        for (label, classes), shares in zip(outcomes.classes.items(), values.swapaxes(0, 1)):
+            shares = shares @ (outcomes.real(label)[:, None] == np.arange(len(classes)))
+            table = pd.DataFrame(
+                {"estimate": shares[:64].mean(axis=0)}, classes, ["estimate", "se", "lower", "upper"], float
+            )
+            if uncertain is not None:
+                table["se"] = shares[64:].std(axis=0, ddof=1)
+                table["lower"], table["upper"] = np.quantile(
+                    shares[64:], [(1 - level) / 2, (1 + level) / 2], axis=0
+                )
+            tables[(name, label) if outcomes.several else name] = table
+    return pd.concat(tables, names=["effect", *["label"] * outcomes.several, "class"])

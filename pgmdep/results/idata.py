@@ -1,0 +1,77 @@
+"""A posterior as ArviZ's container: `InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmdep.compiler.lower import Problem
+from pgmdep.ground.layout import Layout
+from pgmdep.inference.nuts import Draws
+
+_SAMPLE = ("chain", "draw")
+
+
+def build_idata(problem: Problem, draws: Draws, extras: Mapping[str, np.ndarray]) -> Any:
+    """`extras` is what `extra_groups` returned."""
+    import arviz
+    import xarray
+
+    layout, labels = problem.ground.layout, problem.labels
+    sites = {
+        name: ((*_SAMPLE, *(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))), values)
+        for name, values in draws.sites.items()
+    }
+    groups: dict[str, Any] = {
+        "posterior": sites | _coefficients(layout, draws.theta),
+        "sample_stats": {name: (_SAMPLE, values) for name, values in draws.statistics.items()},
+        "observed_data": _by_label(problem, labels.values[labels.free]),
+    }
+    for name, values in extras.items():
+        groups[name] = _coefficients(layout, values) if name == "prior" else _by_label(problem, values)
+    datasets = {name: xarray.Dataset(variables) for name, variables in groups.items()}
+    for name, dataset in datasets.items():
+        datasets[name] = dataset.assign_coords(
+            {axis: np.arange(dataset.sizes[axis]) for axis in _SAMPLE if axis in dataset.dims}
+        )
+    tree = xarray.DataTree.from_dict(datasets)
+    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _coefficients(layout: Layout, theta: np.ndarray) -> dict[str, Any]:
+    import xarray
+
+    values, arrays = layout.split(layout.to_user(theta)), {}
+    for block in layout.blocks:
+        free = np.isnan(layout.fixed[block.span]).reshape(block.shape)
+        if free.any():
+            axes = {f"{block.name}_{axis}": _coordinate(labels) for axis, labels in block.axes.items()}
+            array = xarray.DataArray(values[block.name], axes, (*_SAMPLE, *axes))
+            arrays[block.name] = array[:, :, free.reshape(len(free), -1).any(axis=1)] if axes else array
+    return arrays
+
+
+def _by_label(problem: Problem, values: np.ndarray) -> dict[str, Any]:
+    """Cut a last axis over the responses. Labels whose responses differ get a node dimension each."""
+    import xarray
+
+    masks, arrays = problem.outcomes.split(problem.labels.free), {}
+    shared = all(np.array_equal(mask, next(iter(masks.values()))) for mask in masks.values())
+    for (label, mask), part in zip(
+        masks.items(), np.split(values, np.cumsum([m.sum() for m in masks.values()]), axis=-1)
+    ):
+        axis, attrs = (
+            "node" if shared else f"{label}_node",
+            {"classes": list(map(str, problem.outcomes.classes[label]))},
+        )
+        part = problem.outcomes.real(label)[part] if part.dtype.kind == "i" else part
+        dims = (*_SAMPLE[: part.ndim - 1], axis)
+        arrays[label] = xarray.DataArray(part, {axis: _coordinate(problem.net.ids[mask])}, dims, attrs=attrs)
+    return arrays
+
+
+def _coordinate(labels: Any) -> np.ndarray:
+    """Labels that netCDF can hold: numbers as they are, and anything else as text."""
+    index = pd.Index(labels, tupleize_cols=False)
+    return index.to_numpy() if index.dtype.kind in "iuf" else np.array([str(label) for label in labels])
