@@ -72,7 +72,6 @@ def sample(who, kind, classes, chains):
     """The rate comes from a long call less a one-sweep call, so no sampler pays for its per-call work."""
     import dwave.samplers  # noqa: F401  (imports are not timed)
     import thrml  # noqa: F401
-    import xarray  # noqa: F401
 
     size, beta = (256**2, 0.3) if kind == "lattice" else (100_000, 0.08)
     edges = edge_list(kind, size, 10, np.random.default_rng(0))

@@ -15,7 +15,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def isolated(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.preload"])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -30,13 +32,16 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def measure(function, repeats=3):
-    """First-call and best later seconds, and the first call's peak resident memory above its start (Linux)."""
+def measure(function, repeats=3, patience=np.inf):
+    """First-call and best later seconds, and the first call's peak resident memory above its start (Linux).
+
+    A first call of over `patience` seconds is not repeated, since compilation is then a small part of it.
+    """
     Path("/proc/self/clear_refs").write_text("5")
     before = megabytes("VmRSS")
     first, value = timed(function)
     peak = megabytes("VmHWM")
-    warm = min((timed(function)[0] for _ in range(repeats)), default=np.nan)
+    warm = min((timed(function)[0] for _ in range(repeats * (first < patience))), default=np.nan)
     return {"first s": first, "warm s": warm, "MB": peak - before}, value
 
 

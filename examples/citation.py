@@ -1,6 +1,6 @@
 """The experiments of Dagan et al. (2021) on Cora, Citeseer and Pubmed, and models that do better.
 
-Everything is inductive: a fit sees only the training and validation nodes. Name the parts to run, from
+A fit sees only the training and validation nodes, unless it is marked transductive, as GCNII is. Name the parts to run, from
 `sparse`, `growing`, `table`, `better` and `texas`; by default all.
 """
 
@@ -51,8 +51,9 @@ def topics(net, coupled, **options):
     return Topics()
 
 
-def fit(model, net, split, **options):
-    seen = net.subgraph(split.isin(["train", "validation"]))
+def fit(model, net, split, transductive=False, **options):
+    known = split.isin(["train", "validation"])
+    seen = net.with_columns(label=net.nodes.label.where(known)) if transductive else net.subgraph(known)
     validation = split[seen.ids] == "validation"
     return pg.mple(model, seen, validation=validation, missing="ignore", progress=False, **options)
 
@@ -118,19 +119,19 @@ def better(net):
     plain = max(regular, key=validated)
     best = max((plain | {"hidden": (64,)} | options for options in smoothed), key=validated)
     print(f"  chosen on validation: {plain}, then {best}", flush=True)
-    for name, options, refit in (
-        ("MLP", plain, False),
-        ("smoothed", best, False),
-        ("smoothed, refitted", best, True),
-    ):
-        for coupled in (True, False):
-            fits = [
-                fit(topics(net, coupled, **options), net, s, refit=refit, seed=k)
-                for k, s in enumerate(splits)
-            ]
-            for visible in (["train", "validation"], ["train"])[: 1 if refit or not coupled else 2]:
-                key = name, " and ".join(visible) + " labels" if coupled else "beta = 0"
-                rows[key] = np.mean([accuracy(one, net, split, visible) for one, split in zip(fits, splits)])
+    variants = {
+        "MLP": (plain, {}),
+        "smoothed": (best, {}),
+        "smoothed, refitted": (best, {"refit": True}),
+        "smoothed, transductive": (best, {"transductive": True}),
+    }
+    for (name, (term, options)), coupled in itertools.product(variants.items(), (True, False)):
+        fits = [
+            fit(topics(net, coupled, **term), net, split, seed=k, **options) for k, split in enumerate(splits)
+        ]
+        for visible in (["train", "validation"], ["train"])[: 2 if coupled and "refit" not in options else 1]:
+            key = name, " and ".join(visible) + " labels" if coupled else "beta = 0"
+            rows[key] = np.mean([accuracy(one, net, split, visible) for one, split in zip(fits, splits)])
     return pd.Series(rows)
 
 

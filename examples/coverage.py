@@ -1,4 +1,8 @@
-"""Do 95% intervals from one network hold the truth 95% of the time? 400 simulated networks per setting."""
+"""Do 95% intervals from one network hold the truth 95% of the time?
+
+Each setting is simulated 2,000 times for `mple` and 400 times for `nuts`, so that a percentage has a
+standard error of 0.5 and 1.1.
+"""
 
 import warnings
 
@@ -9,7 +13,7 @@ import pandas as pd
 import pgmdep as pg
 from examples.common import by_parameter, coverage, replicate, with_covariate
 
-NETWORKS = 400
+NETWORKS = {"mple": 2000, "nuts": 400}
 
 
 class Triads(pg.Ising):
@@ -46,7 +50,7 @@ def study(name, model, graph, truth):
         return fit.summary().assign(naive=np.sqrt(np.diag(fit.naive_cov)))
 
     net, seeds = with_covariate(graph), iter(range(10**6))
-    table = replicate(point, model, net, truth, NETWORKS)
+    table = replicate(point, model, net, truth, NETWORKS["mple"])
     naive = 100 * by_parameter((table.estimate - table.truth).abs() < 1.96 * table.naive).mean()
     columns = {"mple": coverage(table), "naive": naive}
     for likelihood in ("auto", "pseudo") if name in ("lattice", "random") else ():
@@ -55,7 +59,7 @@ def study(name, model, graph, truth):
             return pg.nuts(model, net, likelihood=likelihood, seed=next(seeds), progress=False).summary()
 
         columns["nuts" if likelihood == "auto" else "raw nuts"] = coverage(
-            replicate(bayes, model, net, truth, NETWORKS)
+            replicate(bayes, model, net, truth, NETWORKS["nuts"])
         )
     return pd.DataFrame(columns)
 

@@ -1,15 +1,18 @@
 """The verbs that give posteriors."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from pgmdep.compiler.lower import lower_observed, require_plain
+from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.nuts import STAGE
 from pgmdep.inference.posterior import Sampling
 from pgmdep.results.posterior import Posterior
 from pgmdep.results.posterior_groups import extra_groups
+from pgmdep.support import hosts
 from pgmdep.support.errors import ModelError, check_choice, check_count, warn
 from pgmdep.support.progress import Progress
 
@@ -27,6 +30,7 @@ def nuts(
     target_accept: float | None = None,
     log_likelihood: bool = False,
     predictive: bool = False,
+    distributed: bool = False,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
@@ -42,15 +46,16 @@ def nuts(
         target_accept: By default 0.8 and 0.95 in those two cases.
         log_likelihood: Add each response's conditional log-probability to `idata`, for `az.loo`.
         predictive: Add the prior, prior predictive and posterior predictive groups to `idata`.
+        distributed: Divide the chains among the processes of `jax.distributed`. Each needs the whole network.
     """
     check_choice("likelihood", likelihood, ("auto", "calibrated", "pseudo", "exact"))
     check_count("warmup", STAGE if warmup is None else warmup, 0)
     if target_accept is not None and not 0 < target_accept < 1:
         raise ModelError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
-    problem = lower_observed(model, net, responses, missing)
-    return _posterior(
-        problem, likelihood, draws, chains, log_likelihood, predictive, seed, progress, warmup, target_accept
+    request = _Request(
+        draws, chains, log_likelihood, predictive, distributed, seed, progress, warmup, target_accept
     )
+    return _posterior(partial(lower_observed, model, net, responses, missing), likelihood, request)
 
 
 def exchange(
@@ -63,6 +68,7 @@ def exchange(
     missing: str = "impute",
     log_likelihood: bool = False,
     predictive: bool = False,
+    distributed: bool = False,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
@@ -70,31 +76,50 @@ def exchange(
 
     The options are those of `nuts`.
     """
-    problem = lower_observed(model, net, responses, missing)
-    return _posterior(problem, "exchange", draws, chains, log_likelihood, predictive, seed, progress)
+    request = _Request(draws, chains, log_likelihood, predictive, distributed, seed, progress)
+    return _posterior(partial(lower_observed, model, net, responses, missing), "exchange", request)
 
 
-def _posterior(
-    problem: Any,
-    likelihood: str,
-    draws: int,
-    chains: int,
-    pointwise: bool,
-    predictive: bool,
-    seed: int | None,
-    progress: bool | None,
-    *tuning: Any,
-) -> Posterior:
-    check_count("draws", draws, 8)
-    check_count("chains", chains)
-    require_plain(
-        problem, "A posterior", "Give a Linear term a prior, such as pg.Horseshoe(), or use pg.mple."
-    )
-    rng = np.random.default_rng(seed)
-    with jax.enable_x64(True), Progress("posterior", progress, " draws") as bar:
-        sampling = Sampling(problem.ground, problem.labels, draws, chains, rng, bar, *tuning)
-        found, name, remark = sampling.exchange() if likelihood == "exchange" else sampling.run(likelihood)
-        groups = extra_groups(problem, found.theta, sampling.prior, pointwise, predictive, rng)
+class _Request(NamedTuple):
+    draws: int
+    chains: int
+    log_likelihood: bool
+    predictive: bool
+    distributed: bool
+    seed: int | None
+    progress: bool | None
+    warmup: int | None = None
+    accept: float | None = None
+
+
+def _posterior(lower: Callable[[], Problem], likelihood: str, request: _Request) -> Posterior:
+    check_count("draws", request.draws, 8)
+    check_count("chains", request.chains)
+    chains = hosts.share(request.chains, "chains") if request.distributed else request.chains
+    rng = hosts.own_generator(request.seed) if request.distributed else np.random.default_rng(request.seed)
+    with jax.enable_x64(True), Progress("posterior", request.progress, " draws") as bar:
+        with hosts.together(request.distributed):
+            problem = lower()
+            require_plain(
+                problem, "A posterior", "Give a Linear term a prior, such as pg.Horseshoe(), or use pg.mple."
+            )
+            sampling = Sampling(
+                problem.ground,
+                problem.labels,
+                request.draws,
+                chains,
+                rng,
+                bar,
+                request.warmup,
+                request.accept,
+            )
+            found, name, remark = (
+                sampling.exchange() if likelihood == "exchange" else sampling.run(likelihood)
+            )
+        found = hosts.join(found) if request.distributed else found
+        groups = extra_groups(
+            problem, found.theta, sampling.prior, request.log_likelihood, request.predictive, rng
+        )
     posterior = Posterior(problem, found, name, remark, groups)
     if problems := posterior._problems():
         warn(

@@ -53,8 +53,7 @@ class Compiled:
     def statistics(self) -> dict[str, Any]:
         """Each term's observed sufficient statistics, over the responses and the cliques that touch them."""
         labels = self._complete_labels()
-        totals = statistics(self._ground, labels.values, labels.free)
-        totals += totals[self._layout.intercepts] @ self._layout.means
+        totals = self._layout.statistics_to_user(statistics(self._ground, labels.values, labels.free))
         return {name: value[()] for name, value in self._layout.split(totals).items()}
 
     def pointwise(self, params: dict[str, Any]) -> Array:

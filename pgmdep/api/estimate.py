@@ -7,16 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from pgmdep.api.distributed import distributed_mple
 from pgmdep.api.flexible import flexible_mple
-from pgmdep.compiler.lower import lower_observed, require_plain
+from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.calibration import at_mple
 from pgmdep.inference.mle import degeneracy, exact_mle, find_start
 from pgmdep.inference.partition import Estimate, ExactLikelihood, Likelihood
+from pgmdep.inference.robust import robust_sandwich
 from pgmdep.inference.sampled_mle import sampled_mle
 from pgmdep.inference.training import Schedule
 from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.results.fit import LikelihoodFit, PseudoLikelihoodFit
-from pgmdep.support.errors import check_choice, check_count, warn
+from pgmdep.support.errors import ModelError, check_choice, check_count, warn
 from pgmdep.support.progress import Progress
 
 _EXACT_COST = 4e9  # operations in one exact likelihood, times the free coefficients: about a minute's fit
@@ -28,12 +30,14 @@ def mple(
     *,
     responses: Any = None,
     missing: str = "impute",
+    robust: bool = False,
     validation: Any = None,
     optimizer: Any = None,
     max_steps: int = 500,
     patience: int | None = 40,
     tune: bool = True,
     refit: bool | None = None,
+    distributed: bool = False,
     seed: int | None = 0,
     progress: bool | None = None,
 ) -> PseudoLikelihoodFit:
@@ -42,6 +46,8 @@ def mple(
     Args:
         responses: Ids or a mask of the nodes to explain. The others keep their labels, as neighbours only.
         missing: `"impute"` averages over unlabelled nodes under the model; `"ignore"` drops their cliques.
+        robust: Take the errors from the observed scores of nodes up to two edges apart, so that they hold when
+            dependence reaches further than the model says. It needs a large, sparse, fully labelled network.
         validation: Ids whose labels count as missing while fitting. They stop a neural field's training and
             choose `l1="auto"`, and `predict` sees them. Where none are given, a fifth of the responses serve.
         optimizer, max_steps, patience: For neural fields: an Optax optimizer (by default Adam), the most
@@ -49,6 +55,8 @@ def mple(
         tune: After training a neural field, rescale the clique terms if the validation labels call for it.
         refit: Whether to fit again with the validation labels, once they have set the number of steps or l1.
             By default only where they were not the user's.
+        distributed: Fit jointly with the other processes of `jax.distributed`. Each then gives its own
+            `responses`, and needs no other covariates.
         seed: For imputations and neural fields. Nothing else is random.
         progress: Whether to show a bar. By default one appears on long work.
 
@@ -57,14 +65,24 @@ def mple(
     """
     check_count("max_steps", max_steps)
     check_count("patience", 1 if patience is None else patience)
+    if distributed:
+        if robust or validation is not None:
+            raise ModelError("distributed=True takes neither robust= nor validation=.")
+        return distributed_mple(model, net, responses, missing)
     problem, rng = lower_observed(model, net, responses, missing, validation), np.random.default_rng(seed)
     with jax.enable_x64(True), Progress("mple", progress, " steps") as bar:
+        if robust:
+            require_plain(problem, "robust=True", "They have no standard errors.")
+        if robust and problem.labels.hidden is not None:
+            raise ModelError("robust=True needs every label. Pass missing='ignore' or responses=.")
         if problem.ground.networks or problem.ground.layout.penalized:
             schedule = Schedule(optimizer, max_steps, patience)
             return flexible_mple(
                 problem, responses, missing, validation, schedule, tune, refit, rng, bar.update
             )
         mode, sandwich, _, _ = at_mple(problem.ground, problem.labels, rng, bar.update)
+        if robust:
+            sandwich = robust_sandwich(problem.ground, problem.labels, mode, _neighbors(problem))
     remarks = {"intervals": f"Wald, from {sandwich.method}"}
     if mode.rivals:
         remarks["optima"] = f"this is the best of several; another has log PL {mode.rivals[0]:.4f}"
@@ -74,6 +92,13 @@ def mple(
                 f"against {mode.value:.2f}), so its intervals are too narrow. Spin coding has only one."
             )
     return PseudoLikelihoodFit(problem, remarks, mode.theta, sandwich.covariance, mode.curvature, mode.value)
+
+
+def _neighbors(problem: Problem) -> np.ndarray:
+    """The pairs of variables that are on one node or on joined nodes."""
+    size, count = len(problem.net), len(problem.outcomes)
+    ends = np.hstack([np.tile(np.arange(size), (2, 1)), *(r.ends for r in problem.net._relations.values())])
+    return np.hstack([ends + size * np.array([[a], [b]]) for a in range(count) for b in range(count)])
 
 
 def mle(

@@ -83,13 +83,21 @@ def flexible_mple(
             rng,
             tick,
         )
-        last = (
+        whole = (
             path
             if final is training
             else penalized_mple(final.ground, final.labels, None, rng, tick, path.l1)
         )
         remarks["l1"] = f"{path.l1:.4g}, chosen on validation"
-        return PseudoLikelihoodFit(final, remarks, last.theta, None, None, last.value, path.history)
+        return PseudoLikelihoodFit(final, remarks, whole.theta, None, None, whole.value, path.history)
+    if (
+        tune
+        and len(problem.ground.clique_coefficients) == 1
+        and any(n.smoother for n in problem.ground.networks)
+    ):
+        # A smoothed field and a coupling both draw on the neighbours. Trained together, the coupling takes
+        # the credit and the field learns too little, so the coupling is left to the validation labels.
+        schedule = replace(schedule, cliques=False)
     first = train(training.ground, training.labels, (held_out.ground, held_out.labels), schedule, rng, tick)
     remarks["training"], last = f"kept step {first.steps} of {len(first.history)}", first
     if final is not training:

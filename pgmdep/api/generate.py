@@ -8,7 +8,7 @@ import numpy as np
 from pgmdep.compiler.lower import lower_generative
 from pgmdep.inference import partition, sampling
 from pgmdep.kernels.energy import build_energy
-from pgmdep.support import limits
+from pgmdep.support import hosts, limits
 from pgmdep.support.errors import ModelError, check_choice, check_count
 from pgmdep.support.progress import Progress
 
@@ -24,6 +24,7 @@ def simulate(
     chains: int | None = None,
     warmup: int | None = None,
     thin: int | None = None,
+    distributed: bool = False,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> Any:
@@ -40,6 +41,7 @@ def simulate(
         method: `"auto"`, `"exact"`, `"gibbs"`, `"swendsen-wang"` or `"tempering"`.
         chains, warmup, thin: With `warmup` or `thin`, that many chains (default 1) take just those steps
             from random labels, and nothing checks that they mixed. Chains take turns to give the draws.
+        distributed: Divide the draws among the processes of `jax.distributed`. Each gets them all.
 
     Raises:
         EstimationError: If no sampler mixes.
@@ -54,38 +56,41 @@ def simulate(
         ("thin", thin, 1),
     ):
         check_count(name, least if value is None else value, least)
-    problem, rng = lower_generative(model, net, given), np.random.default_rng(seed)
-    outcomes, labels = problem.outcomes, problem.labels
-    if (size := draws * len(labels.free) * 10) > limits.ARRAY_BYTES:
-        raise ModelError(
-            f"{draws:,} draws of this network need {limits.gigabytes(size)}. Ask for them in batches."
-        )
-    checked, states = warmup is None and thin is None, np.empty((0, draws), np.int8)
+    own = hosts.share(draws, "draws") if distributed else draws
+    rng = hosts.own_generator(seed) if distributed else np.random.default_rng(seed)
+    checked, states = warmup is None and thin is None, np.empty((0, own), np.int8)
     if not checked and method == "exact":
         raise ModelError("Exact draws are independent, so warmup= and thin= do not apply.")
-    with jax.enable_x64(True), Progress("simulate", progress, " steps") as bar:
+    with hosts.together(distributed), jax.enable_x64(True), Progress("simulate", progress, " steps") as bar:
+        problem = lower_generative(model, net, given)
+        outcomes, labels = problem.outcomes, problem.labels
+        if (size := draws * len(labels.free) * 10) > limits.ARRAY_BYTES:
+            raise ModelError(
+                f"{draws:,} draws of this network need {limits.gigabytes(size)}. Ask for them in batches."
+            )
         ground, theta = problem.at(params)
-        if labels.free.any():
+        if labels.free.any() and checked:
+            states, method = sampling.draw_labels(
+                build_energy(ground, labels, theta), theta, own, rng, method, chains, bar.update
+            )
+        elif labels.free.any():
+            method, width, warmup = (
+                method.replace("auto", "gibbs"),
+                chains or 1,
+                100 if warmup is None else warmup,
+            )
+            bar.reset(warmup + -(-own // width) * (thin or 1))
             energy = build_energy(ground, labels, theta)
-            if checked:
-                states, method = sampling.draw_labels(energy, theta, draws, rng, method, chains, bar.update)
-            else:
-                method, width, warmup = (
-                    method.replace("auto", "gibbs"),
-                    chains or 1,
-                    100 if warmup is None else warmup,
-                )
-                bar.reset(warmup + -(-draws // width) * (thin or 1))
-                running = sampling.start_chains(
-                    method, energy, theta, sampling.random_states(energy, width, rng), rng, bar.update
-                )
-                if warmup:
-                    running.advance(1, warmup)
-                states = sampling.Sampler(running, thin or 1).draw(draws)
-    values = states.T
+            running = sampling.start_chains(
+                method, energy, theta, sampling.random_states(energy, width, rng), rng, bar.update
+            )
+            if warmup:
+                running.advance(1, warmup)
+            states = sampling.Sampler(running, thin or 1).draw(own)
+    values = hosts.join(states.T) if distributed else states.T
     if not labels.free.all():
-        values = np.tile(labels.values, (draws, 1))
-        values[:, labels.free] = states.T
+        drawn, values = values, np.tile(labels.values, (draws, 1))
+        values[:, labels.free] = drawn
     coords = {"draw": np.arange(draws), "node": problem.net.ids.rename("node")}
     attrs = {"method": method, "mixing_checked": int(checked)}
     arrays = {

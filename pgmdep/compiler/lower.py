@@ -40,7 +40,7 @@ class Problem:
 
     Attributes:
         encoding: What each term learned from the first network: levels, transforms, divisors.
-        absent: The variables without a label whose cliques were dropped.
+        modelled, absent: As in `Scope`.
     """
 
     model: MarkovNetwork
@@ -50,6 +50,7 @@ class Problem:
     notes: Mapping[str, str]
     ground: Ground
     labels: Labels
+    modelled: np.ndarray
     absent: np.ndarray
 
     def relower(self, net: Network, labels: Labels, absent: np.ndarray | None = None) -> "Problem":
@@ -170,7 +171,7 @@ def lower(
     learned, notes = (
         {name: getattr(piece, part) for name, piece in pieces.items()} for part in ("encoding", "note")
     )
-    return Problem(model, net, outcomes, learned, notes, ground, labels, absent)
+    return Problem(model, net, outcomes, learned, notes, ground, labels, modelled, absent)
 
 
 def _label_of(name: str, term: Any, outcomes: Outcomes) -> Any:

@@ -14,6 +14,7 @@ from pgmdep.compiler.scope import Piece, Scope
 from pgmdep.ground.form import NeuralField
 from pgmdep.kernels import networks
 from pgmdep.model.terms import MLP, Field
+from pgmdep.support.arrays import symmetric_pattern
 from pgmdep.support.errors import DataError, ModelError
 
 
@@ -38,8 +39,7 @@ def lower_mlp(name: str, term: MLP, scope: Scope, encoding: dict[str, Any]) -> P
     smoother = None
     if term.smooth:
         ends = scope.net.relation(term.relation).undirected().ends
-        joined = sparse.coo_array((np.ones(ends.shape[1]), ends), (len(scope.net),) * 2)
-        joined = (joined + joined.T + sparse.eye_array(len(scope.net))).tocsr()
+        joined = symmetric_pattern(len(scope.net), ends) + sparse.eye_array(len(scope.net))
         root = sparse.diags_array(joined.sum(axis=1) ** -0.5)
         smoother = (root @ joined @ root).tocsr(), term.smooth
     network = NeuralField(

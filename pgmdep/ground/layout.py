@@ -131,6 +131,10 @@ class Layout:
         """To the user's units, along the last axis."""
         return theta - theta @ self.means.T @ self._onto_intercepts
 
+    def statistics_to_user(self, totals: np.ndarray) -> np.ndarray:
+        """Sufficient statistics of the user's coefficients, from those of `theta`."""
+        return totals + totals[self.intercepts] @ self.means
+
     def split(self, values: Array) -> dict[str, Array]:
         """Cut the last axis into the terms' values."""
         return {

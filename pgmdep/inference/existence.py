@@ -112,13 +112,7 @@ class _Separation:
             worst = worst[shortfall[worst] > 1e-6]
             if not len(worst):
                 return direction
-            margins = self._gradients(worst, design.labels[worst]) - self._gradients(
-                worst, logits[:, worst].argmax(0)
-            )
+            later = np.arange(1, design.classes)[:, None]
+            contrast = 1.0 * (design.labels[worst] == later) - (logits[:, worst].argmax(axis=0) == later)
+            margins = design.gradients(worst, contrast, layout.size)
             self.constraints = np.vstack([self.constraints, margins[:, layout.free] / self.scale])
-
-    def _gradients(self, rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        matrix, gradients = self.design.matrix(rows), np.zeros((len(rows), self.layout.size))
-        for k, (used, index, gain) in enumerate(self.design.by_class, 1):
-            gradients[np.ix_(classes == k, index)] = matrix[classes == k][:, used] * gain
-        return gradients

@@ -20,7 +20,8 @@ from pgmdep.inference.newton import Optimum, flat_coefficients, maximize
 from pgmdep.kernels.centering import Centering, linearized
 from pgmdep.kernels.design import Design
 from pgmdep.kernels.device import place
-from pgmdep.kernels.moments import moments, penalized
+from pgmdep.kernels.moments import moments, penalized, sharded
+from pgmdep.support import hosts
 from pgmdep.support.errors import EstimationError
 
 _SUBSAMPLE = 2**14
@@ -32,7 +33,7 @@ class Mode:
 
     Attributes:
         curvature: Minus the Hessian in the free coefficients; for the centred coding, its Fisher form.
-        design: The unmerged design, linearised at `theta` for the centred coding.
+        design: Perhaps merged, and linearised at `theta` for the centred coding.
         rivals: The values of other local maxima.
     """
 
@@ -48,7 +49,8 @@ def find_mode(ground: Ground, labels: Labels, design: Design) -> Mode:
     check_size(ground.layout)
     if ground.centered:
         return _centered_mode(ground, labels, design)
-    best = regress(design.merged() if len(design) > 2048 else design, ground.layout)
+    design = design.merged() if len(design) > 2048 else design
+    best = regress(design, ground.layout)
     return Mode(best.theta, best.value, best.curvature, design)
 
 
@@ -63,7 +65,9 @@ def climb(design: Design, layout: Layout, start: np.ndarray, ridge: np.ndarray) 
 def regress(design: Design, layout: Layout) -> Optimum:
     """The maximum for a log-linear model, with the same errors."""
     count, start, reference = design.weights.sum(), layout.origin, None
-    if len(design) > 4 * max(_SUBSAMPLE, 8 * layout.size):
+    if pooled := design.shards is not None:  # this process sees only some of the rows
+        count = hosts.gather(count).sum()
+    elif len(design) > 4 * max(_SUBSAMPLE, 8 * layout.size):
         # A subsample's estimate is a close start, and its existence implies that of the whole.
         sample = design.select(
             np.sort(np.random.default_rng(0).choice(len(design), len(design) // 16, False))
@@ -71,20 +75,22 @@ def regress(design: Design, layout: Layout) -> Optimum:
         with contextlib.suppress(EstimationError):
             start = regress(sample, layout).theta
             reference = uniform_curvature(sample, layout) * count / sample.weights.sum()
+    design = design if pooled else sharded(design)
     if reference is None:
         reference = uniform_curvature(design, layout)
         check_aliasing(reference, layout, "MPLE")
     best = maximize(partial(moments, design), start, layout, reference, count)
-    _check(best, design, layout, reference)
+    _check(best, None if pooled else design, layout, reference)
     return best
 
 
-def _check(best: Optimum, design: Design, layout: Layout, reference: np.ndarray) -> None:
+def _check(best: Optimum, design: Design | None, layout: Layout, reference: np.ndarray) -> None:
     if best.converged and not best.flat:
         return
-    check_separation(design, layout, reference)
+    if design is not None:
+        check_separation(design, layout, reference)
     least, flat = flat_coefficients(best.curvature, reference, layout)
-    if not best.converged or least < 1e-13:
+    if not best.converged or least < 1e-13 or design is None:
         raise NoEstimate(
             f"The MPLE cannot be located: the pseudo-likelihood is all but flat in {layout.describe(flat)}. "
             "Remove, fix or bound a term."

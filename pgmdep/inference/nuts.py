@@ -4,6 +4,7 @@ The kernel is compiled once for each shape of problem and runs in short stretche
 move and Ctrl-C act. The draws do not depend on where the stretches end.
 """
 
+import itertools
 import time
 from collections.abc import Callable
 from functools import partial
@@ -149,15 +150,18 @@ def _first_state(start: ParamInfo, key: Array, step_size: Array) -> Any:
 
 def _run(target: Target, states: list[Any], steps: int, accept: float, tick: Callable[[int], object]) -> Any:
     """Advance all chains, and return their records stacked as (chains, steps, ...)."""
-    device_target, parts, done, count = jax.device_put(target), [], 0, 1
+    parts, done, count = [], 0, 1
+    devices = [device for device, _ in zip(itertools.cycle(jax.local_devices()), states)]  # chains take turns
+    targets = {device: jax.device_put(target, device) for device in devices}
+    states[:] = [jax.device_put(state, device) for state, device in zip(states, devices)]
 
-    def stretch(state: Any, count: int) -> tuple[Any, Any]:
-        state, records = _stretch(device_target, state, count, accept)
+    def stretch(chain: int, count: int) -> tuple[Any, Any]:
+        state, records = _stretch(targets[devices[chain]], states[chain], count, accept)
         return state, jax.tree.map(lambda rows: np.asarray(rows)[:count], records)
 
     while done < steps:
         began, count = time.perf_counter(), min(count, steps - done)
-        states[:], records = zip(*(each if done else map)(partial(stretch, count=count), states))
+        states[:], records = zip(*(each if done else map)(partial(stretch, count=count), range(len(states))))
         parts.append(jax.tree.map(lambda *chains: np.stack(chains), *records))
         done += count
         tick(count * len(states))

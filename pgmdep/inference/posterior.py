@@ -48,8 +48,9 @@ class Sampling:
         if likelihood == "exact":
             return self.exact(limits.ELIMINATION_COST)
         try:
+            imputations = np.random.default_rng(0)  # as in mple, and the same in every process
             calibration = at_unbounded_mple(
-                self.ground, self.labels, self.rng, lambda steps: self.bar.update(0)
+                self.ground, self.labels, imputations, lambda steps: self.bar.update(0)
             )
         except NoEstimate:
             if likelihood == "calibrated":

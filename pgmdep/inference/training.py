@@ -82,11 +82,15 @@ class Trained(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """`optimizer=None` is Adam, with steps scaled to each coefficient's effect."""
+    """`optimizer=None` is Adam, with steps scaled to each coefficient's effect.
+
+    Without `cliques`, the clique coefficients keep their starting values.
+    """
 
     optimizer: Any
     max_steps: int
     patience: int | None
+    cliques: bool = True
 
 
 def _conditionals(ground: Ground, labels: Labels) -> Conditionals:
@@ -171,7 +175,7 @@ def train(
     if l1.any():
         raise ModelError("Beside a neural field, l1 would give no exact zeros. Use l2.")
     pace = np.ones(layout.size) if schedule.optimizer else 1 / layout.effects
-    pace[ground.clique_coefficients] *= 1 if schedule.optimizer else _CLIQUE_RATE / _RATE
+    pace[ground.clique_coefficients] *= schedule.cliques * (1 if schedule.optimizer else _CLIQUE_RATE / _RATE)
     lower, upper = (
         np.where(np.isnan(layout.fixed), bound, layout.fixed) for bound in (layout.lower, layout.upper)
     )

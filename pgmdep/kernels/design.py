@@ -11,7 +11,7 @@ from pgmdep.kernels.local import change_statistics
 from pgmdep.support import limits
 from pgmdep.support.arrays import group_rows
 from pgmdep.support.errors import DataError
-from pgmdep.support.parallel import blocks, for_each
+from pgmdep.support.parallel import blocks, each, for_each
 
 _BLOCK_ENTRIES = 2**18
 
@@ -27,6 +27,8 @@ class Design:
         index, gain: Shape (columns, K - 1).
         offset: Shape (K - 1, rows), or `None`.
         counts: How many variables each row stands for, or `None` for one.
+        source: Each free variable's row, or `None` where they are in order.
+        shards: The rows on devices; see `sharded`.
     """
 
     dense: np.ndarray
@@ -36,6 +38,8 @@ class Design:
     offset: np.ndarray | None
     labels: np.ndarray
     counts: np.ndarray | None = None
+    source: np.ndarray | None = None
+    shards: Any = None
 
     def __len__(self) -> int:
         return len(self.dense)
@@ -67,6 +71,8 @@ class Design:
             offset=None if self.offset is None else self.offset[:, rows],
             labels=self.labels[rows],
             counts=None if self.counts is None else self.counts[rows],
+            source=None,
+            shards=None,
         )
 
     def restricted(self, chosen: np.ndarray) -> "Design":
@@ -102,7 +108,19 @@ class Design:
 
     def pull_back(self, values: np.ndarray, size: int) -> np.ndarray:
         """The gradient in `theta` of `sum(values * logits)`."""
-        return np.bincount(self.index.ravel(), (self.sum_rows(values).T * self.gain).ravel(), size)
+        return self.to_theta(self.sum_rows(values), size)
+
+    def to_theta(self, totals: np.ndarray, size: int) -> np.ndarray:
+        """A gradient in `theta`, from one by class and column."""
+        return np.bincount(self.index.ravel(), (totals.T * self.gain).ravel(), size)
+
+    def gradients(self, rows: Any, values: np.ndarray, size: int) -> np.ndarray:
+        """For some rows, each one's own gradient of `sum(values * logits)`: shape (rows, size)."""
+        matrix = self.matrix(rows)
+        gradients = np.zeros((len(matrix), size))
+        for weights, (used, index, gain) in zip(values, self.by_class):
+            gradients[:, index] += matrix[:, used] * gain * weights[:, None]
+        return gradients
 
     @cached_property
     def by_class(self) -> list[tuple[Any, np.ndarray, np.ndarray]]:
@@ -110,16 +128,34 @@ class Design:
         reads = [slice(None) if gain.all() else np.flatnonzero(gain) for gain in self.gain.T]
         return [(used, self.index[used, k], self.gain[used, k]) for k, used in enumerate(reads)]
 
+    def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        return group_rows(
+            [*self.dense.T, *(() if self.offset is None else self.offset), self.labels], len(self)
+        )
+
     def merged(self) -> "Design":
         """The same regression with equal rows as one weighted row, where that at least halves it."""
-        if self.sparse is not None:
+        if self.sparse is not None or self.counts is not None:
             return self
         for design in (self.select(slice(None, None, max(len(self) // 2**14, 1))), self):
-            offsets = () if design.offset is None else design.offset
-            groups, examples = group_rows([*design.dense.T, *offsets, design.labels], len(design))
+            if (
+                design is self and len(self) > 2**15
+            ):  # blocks that fit in cache merge first, then their survivors
+                parts = list(
+                    each(lambda rows: self.select(rows)._distinct(), cuts := blocks(len(self), 2**15))
+                )
+                survivors = np.concatenate(
+                    [rows.start + examples for rows, (_, examples) in zip(cuts, parts)]
+                )
+                again, examples = self.select(survivors)._distinct()
+                starts = np.cumsum([0, *(len(examples) for _, examples in parts)])
+                groups = np.concatenate([again[start + own] for start, (own, _) in zip(starts, parts)])
+                examples = survivors[examples]
+            else:
+                groups, examples = design._distinct()
             if len(examples) > len(design) * (0.5 if design is self else 0.9):
                 return self
-        return replace(self.select(examples), counts=np.bincount(groups, self.weights))
+        return replace(self.select(examples), counts=np.bincount(groups).astype(float), source=groups)
 
 
 def build_design(ground: Ground, labels: Labels) -> Design:

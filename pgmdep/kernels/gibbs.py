@@ -18,7 +18,7 @@ from pgmdep.kernels.local import differences
 from pgmdep.kernels.random import uniform
 from pgmdep.kernels.schedule import Tier, schedule
 from pgmdep.support.arrays import Array, bucket, pad, spread
-from pgmdep.support.parallel import blocks, cores, each
+from pgmdep.support.parallel import blocks, each, workers
 
 _UNROLLED = 32
 _READS_PER_CALL = 2**28  # a fraction of a second, so that progress shows and Ctrl-C acts
@@ -71,9 +71,13 @@ class Gibbs:
         sizes = sorted({group.size for group in energy.tables})
         self._differences = [differences(group, (p,)) for group in energy.tables for p in range(group.size)]
         self._tables = [self._lay_out(*self._table_views(size)) for size in sizes]
-        parts = (
-            max(p for p in range(1, cores() + 1) if chains % p == 0) if energy.work * chains > 2**16 else 1
+        self._devices = jax.local_devices()  # on one CPU, its cores stand in for devices
+        most = (
+            workers()
+            if self._devices[0].platform == "cpu" and energy.work * chains > 2**16
+            else len(self._devices)
         )
+        parts = max(count for count in range(1, most + 1) if chains % count == 0)
         self._lanes = blocks(chains, chains // parts)
         self._records = int(np.clip(2 ** (22 - (self._length * chains).bit_length()), 1, 64))
 
@@ -172,7 +176,10 @@ class Gibbs:
         states: list[Array] = [padded[:, lane] for lane in self._lanes]
         out = np.empty((draws, len(self.energy), self.chains), np.int8)
         longest, done = max(_READS_PER_CALL // (self.energy.work * self.chains), 1), 0
-        if draws * thin > min(longest, self._records * thin):
+        if len(self._devices) > 1:
+            places = [self._devices[number % len(self._devices)] for number in range(len(states))]
+            weights, states = (list(map(jax.device_put, parts, places)) for parts in (weights, states))
+        elif draws * thin > min(longest, self._records * thin):
             weights = jax.device_put(weights)
 
         def advance(number: int, done: int, count: int, sweeps: int) -> None:

@@ -1,11 +1,21 @@
-"""The log pseudo-likelihood of a design with its first two derivatives, accumulated block by block."""
+"""The log pseudo-likelihood of a design with its first two derivatives.
 
-from typing import NamedTuple
+The sums over rows are written once, for any array library. On one CPU they run in NumPy, block by block, and
+compile nothing. On several devices or a GPU the same function runs under `jit` on sharded rows.
+"""
 
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
 import numpy as np
 
 from pgmdep.kernels.design import Design
+from pgmdep.support import hosts
+from pgmdep.support.arrays import Array, bucket, pad
 from pgmdep.support.parallel import each
+
+_ROWS_FOR_A_GPU = 100_000
 
 
 class Moments(NamedTuple):
@@ -22,46 +32,91 @@ def penalized(objective: Moments, theta: np.ndarray, ridge: np.ndarray) -> Momen
     return Moments(value - ridge @ theta**2 / 2, gradient - ridge * theta, curvature + np.diag(ridge))
 
 
-def probabilities(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def probabilities(logits: Array) -> tuple[Array, Array]:
     """From logits (K - 1, rows): class probabilities (K, rows), and minus the log of the first."""
-    top = logits.max(axis=0, initial=0)
-    odds = np.empty((len(logits) + 1, logits.shape[1]))
-    np.negative(top, out=odds[0])
-    np.subtract(logits, top, out=odds[1:])
-    total = np.exp(odds, out=odds).sum(axis=0)
-    odds /= total
-    return odds, top + np.log(total)
+    xp, top = logits.__array_namespace__(), logits.max(axis=0, initial=0)
+    odds = xp.exp(xp.concatenate([-top[None], logits - top]))
+    total = odds.sum(axis=0)
+    return odds / total, top + xp.log(total)
+
+
+def _row_sums(
+    matrix: Array, labels: Array, counts: Array, offset: Array, weights: Array, reads: tuple
+) -> list[Array]:
+    """The value, the gradient by class and column, and a Gram matrix for each pair of classes.
+
+    `reads` lists each class's columns, or has `None` for all. `dot`, unlike `@`, frees the interpreter lock.
+    """
+    xp = matrix.__array_namespace__()
+    logits = xp.dot(weights.T, matrix.T) if offset is None else xp.dot(weights.T, matrix.T) + offset.T
+    chances, normalizer = probabilities(logits)
+    chances, observed = chances[1:], labels == np.arange(1, len(reads) + 1)[:, None]
+    sums = [
+        (((logits * observed).sum(axis=0) - normalizer) * counts).sum(),
+        xp.dot((observed - chances) * counts, matrix),
+    ]
+    columns = [matrix if used is None else matrix[:, np.array(used, int)] for used in reads]
+    for k in range(len(reads)):
+        sums += [
+            xp.dot((columns[k] * (-counts * chances[k] * chances[m])[:, None]).T, columns[m])
+            for m in range(k)
+        ]
+        scaled = columns[k] * xp.sqrt(counts * chances[k] * (1 - chances[k]))[:, None]
+        sums.append(xp.dot(scaled.T, scaled))
+    return sums
+
+
+_sharded_sums = jax.jit(_row_sums, static_argnames="reads")
+
+
+def sharded(design: Design, distributed: bool = False) -> Design:
+    """With its rows spread over this process's devices where that helps, or over those of all processes."""
+    devices = jax.devices() if distributed else jax.local_devices()
+    worthwhile = len(devices) > 1 or (devices[0].platform != "cpu" and len(design) >= _ROWS_FOR_A_GPU)
+    if not distributed and (design.sparse is not None or not worthwhile):
+        return design
+    rows = int(hosts.gather(len(design)).max()) if distributed else len(design)
+    rows = bucket(-(-rows // jax.local_device_count())) * jax.local_device_count()
+    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, "rows"), jax.P("rows"))
+    arrays = (
+        design.matrix(slice(None)),
+        design.labels,
+        design.weights,
+        None if design.offset is None else design.offset.T,
+    )
+    return replace(
+        design,
+        shards=jax.tree.map(lambda a: jax.make_array_from_process_local_data(sharding, pad(a, rows)), arrays),
+    )
 
 
 def moments(design: Design, theta: np.ndarray) -> Moments:
     """One pass over the rows."""
-    size, by_class = len(theta), design.by_class
-    pairs = [(k, m) for k in range(len(by_class)) for m in range(k + 1)]
+    size, by_class, weights = len(theta), design.by_class, design.gain * theta[design.index]
+    reads = tuple(None if isinstance(used, slice) else tuple(used.tolist()) for used, _, _ in by_class)
 
-    def block(rows: slice) -> tuple[float, np.ndarray, list[np.ndarray]]:
-        part = design.select(rows)
-        logits, counts = part.logits(theta), 1.0 if part.counts is None else part.counts
-        chances, normalizer = probabilities(logits)
-        chances, observed = chances[1:], part.labels == np.arange(1, design.classes)[:, None]
-        matrix = design.matrix(rows)
-        columns = [matrix[:, used] for used, _, _ in by_class]
-        grams = []
-        for k, m in pairs:  # each weight has a known sign, so the product can be a symmetric one
-            weight = counts * chances[k] * (1 - chances[k] if k == m else chances[m])
-            scaled = columns[k] * (np.sqrt(weight) if k == m else -weight)[:, None]
-            grams.append(np.dot(scaled.T, scaled if k == m else columns[m]))  # unlike @, dot frees the GIL
-        value = (((logits * observed).sum(axis=0) - normalizer) * counts).sum()
-        return value, part.pull_back((observed - chances) * counts, size), grams
+    def block(rows: slice) -> list[Array]:
+        counts, offset = 1.0 if design.counts is None else design.counts[rows], design.offset
+        return _row_sums(
+            design.matrix(rows),
+            design.labels[rows],
+            counts,
+            None if offset is None else offset.T[rows],
+            weights,
+            reads,
+        )
 
-    value, gradient, totals = 0.0, np.zeros(size), [0.0] * len(pairs)
-    for part_value, part_gradient, grams in each(block, design.parts()):
-        value, gradient = value + part_value, gradient + part_gradient
-        totals = [total + gram for total, gram in zip(totals, grams)]  # type: ignore[misc]
-    lower = np.zeros((size, size))
-    for (k, m), gram in zip(pairs, totals):
+    sums: Any = None
+    if design.shards is not None:
+        offset = None if design.offset is None else design.shards[3]
+        sums = [np.asarray(total) for total in _sharded_sums(*design.shards[:3], offset, weights, reads)]
+    for part in each(block, design.parts() if sums is None else []):
+        sums = part if sums is None else list(map(np.add, sums, part))
+    lower, pairs = np.zeros((size, size)), ((k, m) for k in range(len(reads)) for m in range(k + 1))
+    for (k, m), gram in zip(pairs, sums[2:]):
         (_, left, left_gain), (_, right, right_gain) = by_class[k], by_class[m]
         lower[left[:, None], right] += gram * np.outer(left_gain, right_gain) / (2 if k == m else 1)
-    return Moments(float(value), gradient, lower + lower.T)
+    return Moments(float(sums[0]), design.to_theta(sums[1], size), lower + lower.T)
 
 
 def score(design: Design, theta: np.ndarray) -> np.ndarray:

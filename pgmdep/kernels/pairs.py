@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgmdep.ground.form import Ground, Group, Labels
 from pgmdep.kernels.local import contexts, differences
 from pgmdep.support.arrays import run_starts
-from pgmdep.support.parallel import blocks
+from pgmdep.support.parallel import blocks, each
 
 
 class Pairs(NamedTuple):
@@ -22,6 +22,7 @@ class Pairs(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     features: np.ndarray
+    counts: Any = 1.0
 
 
 class _Link(NamedTuple):
@@ -56,6 +57,42 @@ def pair_blocks(ground: Ground, labels: Labels, length: int) -> list[Callable[[]
     cuts = np.unique(np.sort(np.concatenate([link.keys[::64] for link in links]))[:: max(length // 64, 1)])
     limits = itertools.pairwise([*cuts, np.iinfo(np.int64).max])
     return [partial(_merged, ground, links, labels, low, high) for low, high in limits]
+
+
+def merged_pair_blocks(
+    ground: Ground, labels: Labels, rows: np.ndarray, length: int
+) -> list[Callable[[], Pairs]] | None:
+    """For one unweighted pair term on a design of few distinct `rows`: each kind of pair once, with its count.
+
+    These pairs are of rows, not of variables. `None` where that does not apply or would save nothing.
+    """
+    group, size = ground.groups[0] if ground.groups else None, int(rows.max()) + 1
+    if (
+        len(ground.groups) != 1
+        or group is None
+        or not group.simple
+        or group.scale is not None
+        or not labels.free.all()
+    ):
+        return None
+    if (cells := size * size * len(group.features)) > 4 * len(group):
+        return None
+
+    def tally(part: slice) -> np.ndarray:
+        some = group.select(part)
+        return np.bincount(
+            (rows[some.members[0]] * size + rows[some.members[1]]) * len(group.features) + some.kinds,
+            minlength=cells,
+        )
+
+    counts = sum(each(tally, blocks(len(group), max(cells, 2**18))), np.zeros(cells, int))
+    first, second, kind = np.unravel_index(found := np.flatnonzero(counts), (size, size, len(group.features)))
+    table = np.moveaxis(differences(group, (0, 1)), 0, -1)
+
+    def some(part: slice) -> Pairs:
+        return Pairs(first[part], second[part], table[..., kind[part]], counts[found[part]])
+
+    return [partial(some, part) for part in blocks(len(found), length)]
 
 
 def _features(group: Group, table: np.ndarray, labels: Labels, positions: tuple[int, int]) -> np.ndarray:

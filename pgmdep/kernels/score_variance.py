@@ -11,14 +11,14 @@ once, through a sparse product.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 from pgmdep.ground.form import Ground, Labels
 from pgmdep.kernels.design import Design
-from pgmdep.kernels.pairs import Pairs, pair_blocks
+from pgmdep.kernels.pairs import Pairs, merged_pair_blocks, pair_blocks
 from pgmdep.support.arrays import run_starts
 from pgmdep.support.parallel import each
 
@@ -35,18 +35,26 @@ class PairMoments(NamedTuple):
     moved: np.ndarray
 
 
-def score_covariances(ground: Ground, labels: Labels, design: Design, theta: np.ndarray) -> np.ndarray:
-    """J - H, for an unmerged design of the free variables."""
+def score_covariances(
+    ground: Ground, labels: Labels, design: Design, theta: np.ndarray, sides: np.ndarray | None = None
+) -> np.ndarray:
+    """J - H, for a design of the free variables. With the mask `sides`, only pairs that straddle it count."""
     size, cliques = len(theta), ground.clique_coefficients
     rows = None if labels.free.all() else np.cumsum(labels.free) - 1
-    pair_moments = (two_class_moments if ground.classes == 2 else general_moments)(
-        design.logits(theta), design.labels
+    if design.source is not None:
+        rows = design.source if rows is None else design.source[rows]
+    length = max(_BLOCK_ENTRIES // max(len(design.index), ground.classes**2 * len(cliques), 16), 256)
+    merged = (
+        None if design.counts is None or rows is None else merged_pair_blocks(ground, labels, rows, length)
     )
+    kernel = two_class_moments if ground.classes == 2 else general_moments
+    pair_moments = kernel(design.logits(theta), design.labels)
 
     def block(make: Callable[[], Pairs]) -> np.ndarray:
-        i, j, features = make()
-        i, j = (i.astype(np.intp), j.astype(np.intp)) if rows is None else (rows[i], rows[j])
-        found = pair_moments(i, j, features, np.einsum("abqe,q->abe", features, theta[cliques]))
+        i, j, features, counts = make()
+        counts = counts if sides is None else sides[i] != sides[j]
+        i, j = (i.astype(np.intp), j.astype(np.intp)) if rows is None or merged else (rows[i], rows[j])
+        found = pair_moments(i, j, features, np.einsum("abqe,q->abe", features, theta[cliques]), counts)
         starts = np.flatnonzero(run_starts(i))
         pattern = np.arange(len(i), dtype=np.int32), np.append(starts, len(i)).astype(np.int32)
         near, far = design.matrix(i[starts]), design.matrix(j)
@@ -66,10 +74,7 @@ def score_covariances(ground: Ground, labels: Labels, design: Design, theta: np.
                 total[left[:, None], right] += np.dot(near_columns[k].T, summed) * np.outer(left_gain, gain)
         return total
 
-    width = max(len(design.index), ground.classes**2 * len(cliques), 16)
-    half = sum(
-        each(block, pair_blocks(ground, labels, max(_BLOCK_ENTRIES // width, 256))), np.zeros((size, size))
-    )
+    half = sum(each(block, merged or pair_blocks(ground, labels, length)), np.zeros((size, size)))
     return half + half.T
 
 
@@ -77,13 +82,16 @@ def general_moments(logits: np.ndarray, labels: np.ndarray) -> Callable[..., Pai
     """The moments for any number of classes, as sums over the K^2 labels (a, b) of each pair."""
     logits = np.pad(logits, [(1, 0), (0, 0)])
 
-    def moments(i: np.ndarray, j: np.ndarray, features: np.ndarray, energy: np.ndarray) -> PairMoments:
+    def moments(
+        i: np.ndarray, j: np.ndarray, features: np.ndarray, energy: np.ndarray, counts: Any
+    ) -> PairMoments:
         features = np.pad(features, [(1, 0), (1, 0), (0, 0), (0, 0)])
         energy = np.pad(energy, [(1, 0), (1, 0), (0, 0)])
         at_i, at_j = labels[i][None, None], labels[j][None, None]
         energy = energy - np.take_along_axis(energy, at_i, 0) - np.take_along_axis(energy, at_j, 1)
         energy += logits[:, None, i] + logits[None, :, j]
         joint, given_b, given_a = (special.softmax(energy, axis) for axis in ((0, 1), 0, 1))
+        joint *= counts
         u_i = features - np.take_along_axis(features, at_j[None], 1)
         u_i -= np.einsum("abe,abqe->bqe", given_b, u_i)
         u_j = features - np.take_along_axis(features, at_i[None], 0)
@@ -104,7 +112,9 @@ def two_class_moments(logits: np.ndarray, labels: np.ndarray) -> Callable[..., P
     direction = 1 - 2 * labels
     signed_odds = direction * np.exp(np.clip(direction * logits[0], -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
 
-    def moments(i: np.ndarray, j: np.ndarray, features: np.ndarray, energy: np.ndarray) -> PairMoments:
+    def moments(
+        i: np.ndarray, j: np.ndarray, features: np.ndarray, energy: np.ndarray, counts: Any
+    ) -> PairMoments:
         odds_i, odds_j = signed_odds.take(i), signed_odds.take(j)
         sign_i, sign_j = np.copysign(1, odds_i), np.copysign(1, odds_j)
         odds_i *= sign_i
@@ -112,7 +122,7 @@ def two_class_moments(logits: np.ndarray, labels: np.ndarray) -> Callable[..., P
         sign = sign_i * sign_j
         boost = np.exp(np.clip(sign * energy[0, 0], -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
         after_i, after_j = odds_i * boost, odds_j * boost  # the odds once the other label has flipped
-        stay = 1 / (1 + odds_i + odds_j + after_i * odds_j)
+        stay = counts / (1 + odds_i + odds_j + after_i * odds_j)
         flip_i, flip_j = stay * odds_i / (1 + odds_i), odds_j / (1 + odds_j)
         after_i *= stay / (1 + after_i)
         after_j /= 1 + after_j

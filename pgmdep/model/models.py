@@ -1,5 +1,6 @@
 """The classes from which models derive."""
 
+import html
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,6 +56,15 @@ class MarkovNetwork:
     def __repr__(self) -> str:
         terms = "".join(f", {name}={term!r}" for name, term in self.terms.items())
         return f"{type(self).__name__}(label={self.label!r}{terms})"
+
+    def _repr_html_(self) -> str:
+        rows = {"label": self.label, "coding": coding_of(self), "classes": self.classes, **self.terms}
+        cells = (
+            f"<tr><th>{name}</th><td>{html.escape(str(value))}</td></tr>"
+            for name, value in rows.items()
+            if value is not None
+        )
+        return f"<b>{html.escape(type(self).__name__)}</b><table>{''.join(cells)}</table>"
 
 
 class _WithShorthand(MarkovNetwork):

@@ -1,6 +1,7 @@
 """`Network`: nodes with columns, joined by one or several relations."""
 
 import copy
+import html
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,7 @@ class Network:
     Args:
         nodes: A row per node. Ids are the `id` column, else the index.
         edges: A table with `source`, `target` and any attributes, or a dict of them by relation name.
+            pandas and Polars frames both work, and so do libpysal weights.
         directed: Whether an edge runs from source to target; a dict sets it by relation. By default a
             list with every pair once, or every pair both ways, is undirected, and any other is an error.
         arrays: Dense or sparse matrices by name, with one row per row of `nodes`.
@@ -43,9 +45,13 @@ class Network:
         self._relations = {name: self._read(tables[name], name, directions.get(name)) for name in tables}
         self._arrays = {name: self._matrix(name, matrix) for name, matrix in (arrays or {}).items()}
         self._grid: tuple[int, ...] | None = None
+        self._coordinates: tuple[str, ...] | None = None
 
     def _read(self, edges: pd.DataFrame, name: str | None, directed: bool | None) -> Relation:
         what = "the edge table" if name is None else f"the edge table {name!r}"
+        if hasattr(edges, "neighbors") and hasattr(edges, "weights"):  # libpysal lists each node's neighbours
+            edges = sources.spatial_edges(edges)
+            directed = sources.one_sided(edges) if directed is None else directed
         edges = standard_names(_frame(edges, what), ["source", "target", "weight"])
         if "source" not in edges or "target" not in edges:
             raise DataError(
@@ -116,7 +122,10 @@ class Network:
         Distance is Euclidean in `columns`, and becomes the edge column `distance`.
         """
         ids, table = _node_table(nodes)
-        return cls(nodes, sources.nearby_edges(table, ids.index, columns, radius, k), directed=False)
+        net = cls(nodes, sources.nearby_edges(table, ids.index, columns, radius, k), directed=False)
+        if len(columns) == 2 and not isinstance(columns, str):
+            net._coordinates = ("col", "row") if set(columns) == {"col", "row"} else tuple(columns)
+        return net
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -193,9 +202,13 @@ class Network:
     def column(self, name: str) -> pd.Series:
         """One node column, indexed by id."""
         if name not in self._nodes:
-            raise DataError(
-                f"The nodes have no column {name!r}. They have {listing(self._nodes.columns, 20)}."
+            alike = [column for column in self._nodes if str(column).lower() == str(name).lower()]
+            hint = (
+                f"Names are case-sensitive, and there is {alike[0]!r}"
+                if alike
+                else f"They have {listing(self._nodes.columns, 20)}"
             )
+            raise DataError(f"The nodes have no column {name!r}. {hint}.")
         return self._nodes[name]
 
     def to_networkx(self) -> Any:
@@ -217,6 +230,9 @@ class Network:
         lines += [f"  array {name}: {matrix.shape[1]:,} columns" for name, matrix in self._arrays.items()]
         return "\n".join(lines)
 
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>{self._nodes.head().to_html(max_cols=12, border=0)}"
+
 
 def as_network(net: Any) -> Network:
     """What a verb was given as its network: a `Network`, or a networkx graph."""
@@ -228,12 +244,15 @@ def as_network(net: Any) -> Network:
 
 
 def _frame(table: Any, what: str) -> pd.DataFrame:
+    if type(table).__module__.startswith("polars"):
+        return sources.from_polars(table)
     if not isinstance(table, pd.DataFrame):
         raise DataError(f"Expected a data frame as {what}, not {type(table).__name__}.")
     return table
 
 
 def _node_table(nodes: Any) -> tuple[NodeIds, pd.DataFrame]:
-    table = standard_names(_frame(nodes, "the node table"), ["id"])
+    nodes = _frame(nodes, "the node table")
+    table = standard_names(nodes, ["id"])
     ids = NodeIds.checked(table.get("id", table.index), nodes.index)
     return ids, table.drop(columns="id", errors="ignore")

@@ -44,6 +44,35 @@ def to_networkx(nodes: pd.DataFrame, edges: Mapping[Any, tuple[pd.DataFrame, boo
     return graph
 
 
+def from_polars(table: Any) -> pd.DataFrame:
+    """A Polars frame, with an Enum's order kept. It needs no pyarrow."""
+    columns = {}
+    for column in table.lazy().collect():
+        ordered = type(column.dtype).__name__ == "Enum"
+        values = column.to_numpy()
+        columns[column.name] = (
+            pd.Categorical(values, column.dtype.categories.to_list()) if ordered else values
+        )
+    return pd.DataFrame(columns)
+
+
+def spatial_edges(weights: Any) -> pd.DataFrame:
+    """The entries of a libpysal `W` or `Graph`."""
+    listed = (
+        weights.to_adjlist(drop_islands=True)
+        if hasattr(weights, "id_order")
+        else weights.adjacency.reset_index()
+    )
+    return listed[listed["weight"] != 0].rename(columns={"focal": "source", "neighbor": "target"})
+
+
+def one_sided(edges: pd.DataFrame) -> bool:
+    """Whether a list that should hold every pair both ways lacks some."""
+    codes, ids = pd.factorize(pd.concat([edges["source"], edges["target"]]))
+    matrix = sparse.csr_array((np.ones(len(edges), bool), np.split(codes, 2)), (len(ids),) * 2)
+    return bool((matrix != matrix.T).nnz)
+
+
 def adjacency_edges(matrix: Any, nodes: NodeIds) -> pd.DataFrame:
     """The upper triangle of a symmetric matrix. A data frame's rows and columns are matched by id."""
     ids = nodes.index

@@ -1,30 +1,19 @@
 """Estimates side by side."""
 
-import html
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pgmdep.compiler.coefficients import read_params
+from pgmdep.reports.tables import Table
 from pgmdep.results.result import Result
 from pgmdep.support.errors import ModelError, listing, warn
 
 
-class Comparison(pd.DataFrame):
+class Comparison(Table):
     """A data frame with a row per parameter, and `estimate`, `se`, `lower` and `upper` under each name."""
-
-    _metadata: ClassVar[list[str]] = ["caution"]
-    caution = ""
-
-    def __repr__(self) -> str:
-        table = self.dropna(axis=1, how="all").to_string(float_format="{:.3g}".format, max_rows=60, na_rep="")
-        return f"{table}\n{self.caution}".rstrip()
-
-    def _repr_html_(self) -> str:
-        table = self.dropna(axis=1, how="all").to_html(float_format="{:.3g}".format, max_rows=60, na_rep="")
-        return f"{table}<p>{html.escape(self.caution)}</p>"
 
     def plot(self, parameters: list[str] | None = None) -> Any:
         """Draw each parameter's estimates and intervals on an axis of its own, and return the figure."""
@@ -63,8 +52,8 @@ class Comparison(pd.DataFrame):
             axis.spines[["top", "right", "left"]].set_visible(False)
         for axis in axes.flat[len(rows) :]:
             axis.remove()
-        if self.caution:
-            figure.supxlabel(self.caution, fontsize="small", wrap=True, parse_math=False)
+        if self.remark:
+            figure.supxlabel(self.remark, fontsize="small", wrap=True, parse_math=False)
         return figure
 
 
@@ -105,10 +94,10 @@ def compare(results: Mapping[str, Any], *, scale: str = "model", level: float = 
             },
         ),
     ):
-        if len(set(kinds.values())) > 1 and not table.caution:
+        if len(set(kinds.values())) > 1 and not table.remark:
             found = ", ".join(f"{name}: {kind}" for name, kind in kinds.items())
-            table.caution = (
+            table.remark = (
                 f"These results have different {what} ({found}), so a row's values differ in meaning."
             )
-            warn(table.caution)
+            warn(table.remark)
     return table

@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pgmdep.compiler.scope import is_number
-from pgmdep.ground.form import Labels
 from pgmdep.inference.predictive import Predictive
-from pgmdep.inference.sampling import draw_labels
 from pgmdep.kernels.centering import design_at
-from pgmdep.kernels.energy import build_energy
 from pgmdep.kernels.moments import probabilities
 from pgmdep.kernels.networks import freeze
-from pgmdep.results.result import Result, check_level
+from pgmdep.reports.replicates import completed_labels
+from pgmdep.results.result import Result, check_level, check_result
 from pgmdep.support.errors import ModelError, check_count, listing
 from pgmdep.support.progress import Progress
 
@@ -40,6 +38,7 @@ def effects(
         shifts: By column: an amount to add, one per node or for all; or for a text column, the new level.
         draws: Parameter values behind the intervals, from the posterior or the estimate's normal law.
     """
+    check_result(result, "effects")
     check_count("draws", draws, 8)
     check_level(level)
     if (
@@ -66,14 +65,12 @@ def effects(
     thetas = np.vstack([np.tile(result._center, (64, 1)), *([] if uncertain is None else [uncertain])])
     with jax.enable_x64(True), Progress("effects", progress, " draws") as bar:
         ground, free = result._ground, labels.joint.free
-        if labels.hidden is not None:
-            state = draw_labels(build_energy(ground, labels.latent, thetas[0]), thetas[0], 1, rng)[0]
-            labels = labels.completed(state[:, 0])
+        labels = completed_labels(result, rng)
         worlds = [
-            Predictive(ground, Labels(labels.values, free), thetas),
+            Predictive(ground, labels, thetas),
             Predictive(
                 freeze(shifted.ground, result._networks),
-                Labels(labels.values, free),
+                labels,
                 shifted.carry(thetas, problem),
             ),
         ]

@@ -30,7 +30,7 @@ def extra_groups(
         raise ModelError(f"A value per draw and node needs {limits.gigabytes(size)}. Ask for fewer draws.")
     groups = {}
     if pointwise:
-        groups["log_likelihood"] = _pointwise(problem, thetas, rng).reshape(shape) + problem.surplus
+        groups["log_likelihood"] = pointwise_draws(problem, thetas, rng).reshape(shape) + problem.surplus
     if predictive:
         observed = labels.free[labels.joint.free]
         after, before = (Predictive(ground, labels.joint, t) for t in (thetas, prior.draw(_PRIOR_DRAWS, rng)))
@@ -40,7 +40,7 @@ def extra_groups(
     return groups
 
 
-def _pointwise(problem: Problem, thetas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def pointwise_draws(problem: Problem, thetas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Hidden labels are imputed anew for each draw, at the posterior mean."""
     ground, labels, center = problem.ground, problem.labels, thetas.mean(axis=0)
     values = np.empty((len(thetas), labels.free.sum()))

@@ -1,6 +1,7 @@
 """What every estimate offers."""
 
 import html
+import os
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,14 @@ def check_level(level: float) -> None:
     """Refuse a coverage that is not a probability."""
     if not 0 < level < 1:
         raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def check_result(result: Any, verb: str) -> None:
+    """Refuse anything that is not a result."""
+    if not isinstance(result, Result):
+        raise ModelError(
+            f"{verb} takes what mple, mle, nuts or exchange returned, not {type(result).__name__}."
+        )
 
 
 class Result(ABC):
@@ -134,6 +143,12 @@ class Result(ABC):
         with jax.enable_x64(True), Progress("predict", progress, " steps") as bar:
             fit = self._problem, self._thetas(128), self._networks
             return prediction.predict(*fit, net, given, missing, method, rng, bar.update)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result to one file for `pg.load`. The file holds the whole network, with all its columns."""
+        from pgmdep.results import storage
+
+        storage.save(self, path)
 
     def _facts(self) -> dict[str, str]:
         problem, labels = self._problem, self._problem.labels

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 Array = Any
 """A NumPy or a JAX array, for code that serves both."""
@@ -55,3 +56,8 @@ def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def configurations(classes: int, size: int) -> np.ndarray:
     """Every assignment of classes to `size` members, shape (size, classes**size), last member fastest."""
     return np.indices((classes,) * size).reshape(size, classes**size)
+
+
+def symmetric_pattern(size: int, pairs: np.ndarray) -> sparse.csr_array:
+    """A boolean matrix that is true at each pair (2, count), both ways round."""
+    return sparse.csr_array((np.ones(pairs.size, bool), (pairs.ravel(), pairs[::-1].ravel())), (size, size))

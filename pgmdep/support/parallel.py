@@ -18,6 +18,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def workers() -> int:
+    """How many threads keep the cores, or the devices, busy."""
+    return max(cores(), jax.local_device_count())
+
+
 def blocks(size: int, length: int) -> list[slice]:
     """Cut `range(size)` into slices of at most `length`."""
     length = max(length, 1)
@@ -31,7 +36,7 @@ def _libraries() -> ThreadpoolController:
 
 def each(function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
     """`map` on all cores. Values come in order, so sums do not depend on the number of cores."""
-    if len(items) < 2 or cores() < 2:
+    if len(items) < 2 or workers() < 2:
         yield from map(function, items)
         return
     double = jax.config.jax_enable_x64  # type: ignore[attr-defined]
@@ -40,7 +45,7 @@ def each(function: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[V
         with jax.enable_x64(double):  # a new thread does not inherit the scope
             return function(item)
 
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores()) as pool:
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(workers()) as pool:
         yield from pool.map(run, items)
 
 

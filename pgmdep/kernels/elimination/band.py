@@ -117,7 +117,9 @@ class Band:
     def draw(self, program: Program, values: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Exact draws, shape (variables, draws)."""
         key = rng.integers(2**32, size=2, dtype=np.uint32)
-        return np.asarray(_draw(program, values, key, bucket(draws, steps=2)))[self.rank, :draws]
+        return np.asarray(_draw(program, values, key, bucket(draws, steps=2)).block_until_ready())[
+            self.rank, :draws
+        ]
 
 
 def _tables(program: Program, values: Array, regions: tuple[_Region, ...]) -> list[Array]:

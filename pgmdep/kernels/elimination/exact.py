@@ -16,6 +16,8 @@ from pgmdep.support.arrays import Array, bucket, pad
 from pgmdep.support.errors import EstimationError
 from pgmdep.support.parallel import blocks
 
+_wait = jax.block_until_ready  # unlike a conversion to NumPy, it gives way to Ctrl-C
+
 
 class TooWide(EstimationError):
     """Elimination does not fit."""
@@ -68,19 +70,16 @@ class Elimination:
 
     def value(self, theta: np.ndarray) -> float:
         """log Z."""
-        return float(_value(*self._arguments(theta)))
-
-    def slope(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
-        """log Z and the mean of the statistics."""
-        value, marginals = _slope(*self._arguments(theta))
-        return float(value), np.asarray(marginals) @ self._map[0]
+        return float(_wait(_value(*self._arguments(theta))))
 
     def moments(self, theta: np.ndarray) -> Moments:
         """log Z, the mean of the statistics, and the covariance of those whose coefficients are free."""
         matrix, arguments = self._map[0], self._arguments(theta)
         covariance = np.zeros((len(theta), len(theta)))
         for position in self.energy.ground.layout.free:
-            (value, marginals), (_, change) = _bend(*arguments, matrix @ (np.arange(len(theta)) == position))
+            (value, marginals), (_, change) = _wait(
+                _bend(*arguments, matrix @ (np.arange(len(theta)) == position))
+            )
             covariance[position] = np.asarray(change) @ matrix
         if not len(self.energy.ground.layout.free):
             value, marginals = _slope(*arguments)
@@ -89,7 +88,9 @@ class Elimination:
     def marginals(self, theta: np.ndarray) -> np.ndarray:
         """Each variable's class probabilities, shape (variables, K)."""
         count, classes = len(self.energy), self.energy.classes
-        return np.asarray(_slope(*self._arguments(theta))[1])[1 : 1 + count * classes].reshape(count, classes)
+        return np.asarray(_wait(_slope(*self._arguments(theta)))[1])[1 : 1 + count * classes].reshape(
+            count, classes
+        )
 
     def draw(self, theta: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Independent draws, shape (variables, draws)."""

@@ -1,12 +1,13 @@
 """An energy as tables of log-potentials in one flat vector, which is linear in the parameters."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pgmdep.kernels.energy import Energy
-from pgmdep.support.arrays import bucket, pad, run_starts
+from pgmdep.support.arrays import bucket, pad, symmetric_pattern
 
 
 class Factors(NamedTuple):
@@ -54,13 +55,5 @@ def value_map(energy: Energy, length: int) -> tuple[sparse.csr_array, np.ndarray
 
 def adjacency(size: int, factors: list[Factors]) -> sparse.csr_array:
     """Which variables share a factor."""
-    keys = [
-        a.astype(np.int64) << 32 | b
-        for f in factors
-        for i, a in enumerate(f.members)
-        for b in np.delete(f.members, i, 0)
-    ]
-    pairs = np.sort(np.concatenate([np.zeros(0, np.int64), *keys]))
-    pairs = pairs[run_starts(pairs)]
-    starts = np.searchsorted(pairs, np.arange(size + 1, dtype=np.int64) << 32).astype(np.int32)
-    return sparse.csr_array((np.ones(len(pairs), np.float32), pairs.astype(np.int32), starts), (size, size))
+    pairs = [np.stack(pair) for f in factors for pair in itertools.combinations(f.members, 2)]
+    return symmetric_pattern(size, np.hstack([np.zeros((2, 0), np.int32), *pairs])).astype(np.float32)

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+
+.PHONY: demo test lint docs benchmark
+
+demo: $(VENV)/.base
+	$(VENV)/bin/pgmdep demo
+
+test: $(VENV)/.dev
+	$(VENV)/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+docs: $(VENV)/.dev
+	$(VENV)/bin/mkdocs build --strict --quiet
+
+benchmark: $(VENV)/.benchmark
+	$(VENV)/bin/python -m benchmarks $(SECTIONS)
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
+	touch $@

@@ -1,0 +1,5 @@
+import sys
+
+from pgmdep.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,66 @@
+"""`pgmdep demo` and `pgmdep fit`."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from pgmdep.support.errors import Error
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pgmdep: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="pgmdep", description="Fit models of labels that depend on each other across a network."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    demo = commands.add_parser("demo", help="simulate a diseased field, then recover the truth three ways")
+    demo.add_argument("--plot", type=Path, default=Path("output/demo.png"), help="default: %(default)s")
+    fit = commands.add_parser("fit", help="fit a model to files and print the estimates side by side")
+    fit.add_argument("nodes", type=Path, help="a node table, or a graph file")
+    fit.add_argument("edges", type=Path, nargs="?", help="an edge table or a weights file")
+    fit.add_argument("-m", "--model", required=True, help="a formula such as 'y ~ a + b', or file.py:Class")
+    fit.add_argument(
+        "--coding",
+        choices=["spin", "binary", "centered"],
+        help="for a formula with two classes (default: spin)",
+    )
+    fit.add_argument(
+        "--method",
+        action="append",
+        choices=["mple", "mle", "nuts", "exchange"],
+        help="may be repeated (default: mple and nuts)",
+    )
+    fit.add_argument("--directed", action=argparse.BooleanOptionalAction, help="where the files do not say")
+    fit.add_argument("--encoding", default="utf-8-sig", help="of text files (default: UTF-8)")
+    fit.add_argument("--seed", type=int, default=0)
+    fit.add_argument(
+        "--save", type=Path, metavar="FOLDER", help="write METHOD.pgm for each fit, and comparison.csv"
+    )
+    fit.add_argument("--plot", type=Path, metavar="FILE", help="draw the comparison, as .png, .svg or .pdf")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. An error is one line on standard error."""
+    options = _parser().parse_args(arguments)
+    try:
+        from pgmdep.cli import commands
+
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *details: print(
+                f"pgmdep: warning: {message}", file=sys.stderr
+            )
+            commands.run(options)
+    except (Error, OSError) as error:
+        print("pgmdep:", " ".join(str(error).split()), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

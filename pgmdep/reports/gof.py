@@ -1,0 +1,166 @@
+"""Goodness of fit: does the fitted model produce labellings like the observed one?"""
+
+import textwrap
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pgmdep.ground.form import Group, Labels
+from pgmdep.inference.robust import coupling_score
+from pgmdep.kernels.local import statistics as sufficient_statistics
+from pgmdep.network.distances import pairs_two_apart, skeleton
+from pgmdep.reports.replicates import completed_labels, replicates
+from pgmdep.reports.statistics import default_statistics
+from pgmdep.reports.tables import Table
+from pgmdep.results.result import Result, check_result
+from pgmdep.support.errors import ModelError, check_count
+from pgmdep.support.progress import Progress
+
+_MOST_COEFFICIENTS = 200
+
+
+class ScoreTest(NamedTuple):
+    """The test for a coupling at distance 2. Both values are NaN where it does not apply."""
+
+    z: float
+    p_value: float
+
+
+class GoodnessOfFit(Table):
+    """A row per statistic: `observed`, the simulated `mean` and `sd`, `t_ratio`, `p_value` and `in_model`.
+
+    Attributes:
+        score_test: For dependence at distance 2 that the model lacks.
+        simulated: Every draw's statistics.
+    """
+
+    _metadata: ClassVar[list[str]] = ["remark", "score_test", "simulated"]
+    score_test: ScoreTest
+    simulated: pd.DataFrame
+
+    def plot(self) -> Any:
+        """Draw each statistic's simulated spread with the observed value on it, and return the figure."""
+        from matplotlib import pyplot
+
+        rows = pd.concat([self[~self.in_model], self[self.in_model][:20]]).query("sd > 0")
+        figure, axis = pyplot.subplots(figsize=(7.5, 1.2 + 0.36 * len(rows)), layout="constrained")
+        scores = (self.simulated[rows.index] - rows["mean"]) / rows["sd"]
+        violins: Any = axis.violinplot(
+            scores, range(len(rows)), orientation="horizontal", showextrema=False, widths=0.8
+        )
+        for body in violins["bodies"]:
+            body.set(facecolor="0.7", alpha=0.7)
+        axis.scatter(rows.t_ratio, range(len(rows)), c=np.where(rows.p_value < 0.05, "C3", "C0"), zorder=3)
+        axis.set_yticks(
+            range(len(rows)),
+            [name + " (fitted)" * inside for name, inside in rows.in_model.items()],
+            parse_math=False,
+        )
+        axis.set(xlabel="standard deviations from the simulated mean", ylim=(len(rows) - 0.4, -0.6))
+        axis.set_title("Observed (dots, red if p < 0.05) among simulated labellings", fontsize="medium")
+        axis.spines[["top", "right", "left"]].set_visible(False)
+        axis.tick_params(axis="y", length=0)
+        return figure
+
+
+def gof(
+    result: Result,
+    *,
+    statistics: Mapping[str, Callable[[Any], float]] | None = None,
+    draws: int = 500,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> GoodnessOfFit:
+    """Compare the observed labels with labellings drawn from the fit. For a posterior, each is from its own draw.
+
+    Args:
+        statistics: More statistics by name, each a function of the labels as a series by node id (with
+            several labels, a data frame).
+    """
+    check_result(result, "gof")
+    check_count("draws", draws, 20)
+    if statistics is not None and not (
+        isinstance(statistics, Mapping) and all(map(callable, statistics.values()))
+    ):
+        raise ModelError(
+            "statistics= takes functions of the labels by name, such as {'share': lambda y: y.mean()}."
+        )
+    rng = np.random.default_rng(seed)
+    with jax.enable_x64(True), Progress("gof", progress, " draws") as bar:
+        labels = completed_labels(result, rng)
+        measure, inside = _measurer(result, labels, statistics or {})
+        observed, rows = pd.Series(measure(labels.values), dtype=float), []
+        bar.reset(draws)
+        for values in replicates(result, labels, draws, rng):
+            rows.append(measure(values))
+            bar.update(1)
+        test = score_test(result, labels)
+    simulated = pd.DataFrame(rows, dtype=float)
+    tails = np.minimum((simulated <= observed).sum(), (simulated >= observed).sum())
+    table = GoodnessOfFit({"observed": observed, "mean": simulated.mean(), "sd": simulated.std()})
+    table["t_ratio"] = (observed - table["mean"]) / table["sd"]
+    table["p_value"], table["in_model"] = (
+        np.minimum(2 * (tails + 1) / (draws + 1), 1),
+        table.index.isin(inside),
+    )
+    table.score_test, table.simulated = test, simulated
+    if np.isfinite(test.z):
+        verdict = "The labels depend on each other further than the model allows. Add a term, or use mple(robust=True)."
+        text = f"Score test for a coupling at distance 2: z = {test.z:.2f}, p = {test.p_value:.2g}. "
+        table.remark = textwrap.fill(text + (verdict if test.p_value < 0.05 else "No sign of one."), 100)
+    return table
+
+
+def _measurer(
+    result: Result, labels: Labels, extra: Mapping[str, Any]
+) -> tuple[Callable[[np.ndarray], dict], list[str]]:
+    """The function that gives all statistics, and the names of the model's own."""
+    problem, ground, layout = result._problem, result._ground, result._layout
+    outcomes, present = problem.outcomes, problem.outcomes.split(~problem.absent)
+    own = layout.free if len(layout.free) <= _MOST_COEFFICIENTS else ground.clique_coefficients
+    names = [layout.names[position] for position in own]
+    outside = {
+        label: default_statistics(problem.net, present[label], classes)
+        for label, classes in outcomes.classes.items()
+    }
+
+    def measure(values: np.ndarray) -> dict[str, float]:
+        found = dict(
+            zip(names, layout.statistics_to_user(sufficient_statistics(ground, values, labels.free))[own])
+        )
+        parts = outcomes.split(values)
+        for label, numbers in parts.items():
+            prefix = f"{label}: " * outcomes.several
+            found |= {
+                prefix + name: value for name, value in outside[label](outcomes.real(label)[numbers]).items()
+            }
+        if extra:
+            table = pd.DataFrame(
+                {k: pd.Series(outcomes.decode(k, v), problem.net.ids)[present[k]] for k, v in parts.items()}
+            )
+            found |= {
+                name: float(f(table if outcomes.several else table.iloc[:, 0])) for name, f in extra.items()
+            }
+        return found
+
+    return measure, names
+
+
+def score_test(result: Result, labels: Labels) -> ScoreTest:
+    """One coupling on all labels' pairs at distance 2. It needs an unpenalised fit."""
+    problem, net = result._problem, result.net
+    if problem.ground.networks or result._layout.penalized:
+        return ScoreTest(np.nan, np.nan)
+    pairs, outcomes = pairs_two_apart(skeleton(net)), problem.outcomes
+    members = np.hstack([pairs + number * len(net) for number in range(len(outcomes))])
+    tables = np.array([real[:, None] == real for real in map(outcomes.real, outcomes.classes)], float)
+    group = Group(
+        members, tables[..., None], 0, np.repeat(np.arange(len(outcomes), dtype=np.int32), pairs.shape[1])
+    )
+    group = group.select(labels.free[members].any(axis=0) & ~problem.absent[members].any(axis=0))
+    z = coupling_score(problem.ground, labels, result._center, group)
+    return ScoreTest(z, float(2 * special.ndtr(-abs(z))))

@@ -1,0 +1,93 @@
+"""Ranking models of the same labels."""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pgmdep.results.fit import LikelihoodFit, PseudoLikelihoodFit
+from pgmdep.results.posterior import Posterior
+from pgmdep.results.posterior_groups import pointwise_draws
+from pgmdep.results.result import Result, check_result
+from pgmdep.support.errors import DataError, ModelError, check_choice, listing
+
+_NEEDS: dict[str, type] = {
+    "aic": LikelihoodFit,
+    "bic": LikelihoodFit,
+    "clic": PseudoLikelihoodFit,
+    "loo": Posterior,
+}
+
+
+def rank(results: Mapping[str, Result], *, by: str = "auto") -> pd.DataFrame:
+    """Order models from best to worst by a criterion on the deviance scale, where lower is better.
+
+    The columns are the criterion, `delta` from the best, Akaike's `weight`, and the effective `parameters`.
+
+    Args:
+        by: `"aic"` or `"bic"` for `mle` fits; `"clic"`, the composite-likelihood criterion (Varin and Vidoni,
+            2005), for `mple` fits; `"loo"`, each node predicted from the others, for posteriors. `"auto"`
+            takes the first that suits the results.
+    """
+    check_choice("by", by, ("auto", *_NEEDS))
+    if not isinstance(results, Mapping) or not results:
+        raise ModelError("rank takes a dict of results by name.")
+    for result in results.values():
+        check_result(result, "rank")
+    suited = [name for name, kind in _NEEDS.items() if all(isinstance(r, kind) for r in results.values())]
+    if not suited or by not in ("auto", *suited):
+        found = ", ".join(f"{name}: {result.method}" for name, result in results.items())
+        raise ModelError(
+            f"by={by!r} cannot rank these results ({found}). Fit all by mle, by mple, or by nuts."
+        )
+    (first, reference), *others = ((name, _responses(result)) for name, result in results.items())
+    if unlike := [name for name, responses in others if not _same(responses, reference)]:
+        raise DataError(
+            f"{listing(unlike)} and {first!r} explain different responses (other nodes or other labels), so "
+            "their scores cannot be compared. Fit all with the same responses=."
+        )
+    by = suited[0] if by == "auto" else by
+    table = pd.DataFrame(
+        [_score(name, result, by) for name, result in results.items()], list(results), [by, "parameters"]
+    )
+    table.insert(1, "delta", table[by] - table[by].min())
+    table.insert(2, "weight", special.softmax(-table["delta"] / 2))
+    return table.sort_values(by)
+
+
+def _responses(result: Result) -> pd.Series:
+    problem = result._problem
+    values, free = (problem.outcomes.split(part) for part in problem.labels[:2])
+    return pd.concat(
+        {k: pd.Series(problem.outcomes.decode(k, values[k]), problem.net.ids)[free[k]] for k in values}
+    )
+
+
+def _same(one: pd.Series, other: pd.Series) -> bool:
+    return len(one) == len(other) and bool(
+        (one.astype(object) == other.astype(object).reindex(one.index)).all()
+    )
+
+
+def _score(name: str, result: Result, by: str) -> tuple[float, float]:
+    if isinstance(result, LikelihoodFit):
+        return getattr(result, by), len(result._layout.free)
+    if result._problem.labels.hidden is not None:
+        raise ModelError(
+            f"{name!r} imputes labels, so its conditionals rest on its own model. Rank mle fits instead."
+        )
+    if isinstance(result, PseudoLikelihoodFit):
+        if result._covariance is None or result._curvature is None:
+            raise ModelError(
+                f"{name!r} is penalised or neural. Compare such fits by predictions on held-out nodes."
+            )
+        count = float(np.trace(result._curvature @ result._covariance))
+        return 2 * count - 2 * result.log_pseudolikelihood, count
+    with jax.enable_x64(True):  # importance sampling, with Ionides's (2008) truncation of the weights
+        thetas = result._thetas(int(np.clip(2**27 // result._problem.labels.free.sum(), 100, 4000)))
+        values = pointwise_draws(result._problem, thetas, np.random.default_rng(0)) + result._problem.surplus
+    weights = np.minimum(special.log_softmax(-values, axis=0), -np.log(len(values)) / 2)
+    left_out = (special.logsumexp(weights + values, axis=0) - special.logsumexp(weights, axis=0)).sum()
+    return -2 * left_out, (special.logsumexp(values, axis=0) - np.log(len(values))).sum() - left_out

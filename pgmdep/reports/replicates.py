@@ -1,0 +1,43 @@
+"""The observed labels of a result beside labels drawn from it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pgmdep.ground.form import Labels
+from pgmdep.inference.predictive import Predictive
+from pgmdep.inference.sampling import draw_labels
+from pgmdep.kernels.energy import build_energy
+from pgmdep.results.result import Result
+from pgmdep.support.parallel import blocks
+
+
+def completed_labels(result: Result, rng: np.random.Generator) -> Labels:
+    """The observed labels, with any hidden ones drawn once from the fitted model. All are then free."""
+    labels, theta = result._problem.labels, result._center
+    if labels.hidden is None:
+        return labels
+    state = draw_labels(build_energy(result._ground, labels.latent, theta), theta, 1, rng)[0]
+    return Labels(labels.completed(state[:, 0]).values, labels.joint.free)
+
+
+def replicates(result: Result, labels: Labels, draws: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Labellings of all variables, with the free ones drawn at the estimate, or each at a posterior draw."""
+    thetas = result._thetas(draws)
+    predictive = Predictive(
+        result._ground, labels, np.resize(thetas, (draws if len(thetas) > 1 else 1, thetas.shape[1]))
+    )
+    if len(thetas) > 1:
+        batches = (
+            states[0] for _, states in predictive.states(predictive.plan(rng), 1, int(rng.integers(2**63)))
+        )
+    else:
+        parts = blocks(draws, 2**28 // len(labels.free))
+        batches = (
+            draw_labels(predictive.energy(), thetas[0], part.stop - part.start, rng)[0] for part in parts
+        )
+    for batch in batches:
+        for state in batch.T:
+            values = labels.values.copy()
+            values[labels.free] = state
+            yield values

@@ -1,0 +1,16 @@
+"""The ranges in which the papers' formulas hold."""
+
+from pgmdep.support.errors import ModelError
+
+
+def check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not value > 0:
+            raise ModelError(f"{name} must be positive, not {value!r}.")
+
+
+def check_delta(delta: float, limit: float = 1) -> None:
+    if not 0 < delta < limit:
+        raise ModelError(
+            f"delta, the chance that the bound fails, must lie between 0 and {limit}, not {delta!r}."
+        )

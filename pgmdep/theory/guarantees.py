@@ -1,0 +1,239 @@
+"""A report on what the two papers can say about a fit. It simulates nothing and makes one pass over the data."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pgmdep.ground.form import Ground
+from pgmdep.inference.existence import uniform_curvature
+from pgmdep.inference.newton import inverse
+from pgmdep.kernels.design import Design, build_design
+from pgmdep.kernels.local import differences
+from pgmdep.results.result import Result, check_result
+from pgmdep.theory import dagan, he_zhang
+from pgmdep.theory.checks import check_delta
+from pgmdep.theory.constants import largest_feature, main_group
+
+
+@dataclass(frozen=True, repr=False)
+class Guarantees:
+    """Print it.
+
+    Attributes:
+        sections: Sentences by heading.
+        parameters: By free coefficient: `noise`, the standard error of its effect on a typical node's log-odds;
+            `collinearity`, the share of its column that the others explain; and whether it is `identified`.
+        values: The numbers in the sentences, by name.
+    """
+
+    sections: dict[str, list[str]]
+    parameters: pd.DataFrame
+    values: dict[str, float]
+
+    def __repr__(self) -> str:
+        wrap = textwrap.TextWrapper(100, "  - ", "    ")
+        parts = ["\n".join([title, *map(wrap.fill, lines)]) for title, lines in self.sections.items()]
+        return "\n\n".join(
+            parts + [self.parameters.round(3).to_string(max_rows=40)] * bool(len(self.parameters))
+        )
+
+    def _repr_html_(self) -> str:
+        lists = {
+            title: "".join(f"<li>{html.escape(s)}</li>" for s in lines)
+            for title, lines in self.sections.items()
+        }
+        table = self.parameters.round(3).to_html(max_rows=40, border=0) * bool(len(self.parameters))
+        return "".join(f"<b>{title}</b><ul>{items}</ul>" for title, items in lists.items()) + table
+
+
+def guarantees(result: Result, *, delta: float = 0.05) -> Guarantees:
+    """Which assumptions hold, which parameters this network identifies, and what the bounds give.
+
+    Bounds are for probability `1 - delta`.
+    """
+    check_result(result, "guarantees")
+    check_delta(delta, 0.5)
+    problem, ground = result._problem, result._ground
+    design = build_design(ground, problem.labels)
+    values: dict[str, float] = {}
+    flexible = bool(problem.ground.networks) or ground.layout.penalized
+    gram = None if flexible else uniform_curvature(design, ground.layout)
+    thetas = None if flexible else result._plausible(4000, np.random.default_rng(0))
+    parameters = _parameters(ground, gram, thetas)
+    sections = {
+        "What this network identifies": _identified(parameters, flexible),
+        "Dagan et al. (2021): rates for the MPLE": _dagan(result, design, gram, delta, values),
+        "He and Zhang (2014): a sample size for the MLE": _he_zhang(result, thetas, delta, values),
+    }
+    return Guarantees(sections, parameters, values)
+
+
+def _parameters(ground: Ground, gram: np.ndarray | None, thetas: np.ndarray | None) -> pd.DataFrame:
+    layout = ground.layout
+    if gram is None or thetas is None:
+        return pd.DataFrame(columns=["noise", "collinearity", "identified"])
+    reach = np.ones(layout.size)  # a clique term acts on a node through all of the node's cliques
+    for group in filter(len, ground.groups):
+        reach[group.span] = max(group.members.size / ground.variables, 1)
+    noise = (thetas.std(axis=0) * layout.effects * reach)[layout.free]
+    shared = 1 - 1 / np.diag(inverse(gram + np.diag(1e-12 * np.diag(gram) + 1e-100))) / np.maximum(
+        np.diag(gram), 1e-100
+    )
+    verdict = np.select([noise < 0.5, noise < 1.5], ["yes", "weakly"], "no")
+    table = {"noise": noise, "collinearity": np.clip(shared, 0, 1), "identified": verdict}
+    return pd.DataFrame(table, [layout.names[position] for position in layout.free])
+
+
+def _identified(parameters: pd.DataFrame, flexible: bool) -> list[str]:
+    if parameters.empty:
+        reason = "penalised or neural" if flexible else "at a bound, or has nothing free"
+        return [f"The fit is {reason}, so it has no standard errors to judge by. Score it on held-out nodes."]
+    words = {
+        "yes": "Well determined: {}.",
+        "weakly": "Only weakly determined: {}.",
+        "no": "Not identified by this network: {}. Other covariates, or more and smaller neighbourhoods, would help.",
+    }
+    names = {verdict: list(parameters.index[parameters.identified == verdict]) for verdict in words}
+    return [
+        words[v].format(", ".join(found[:10]) + ", ..." * (len(found) > 10))
+        for v, found in names.items()
+        if found
+    ]
+
+
+def _dagan(
+    result: Result, design: Design, gram: np.ndarray | None, delta: float, values: dict[str, float]
+) -> list[str]:
+    ground, theta, n = result._ground, result._center, len(design)
+    groups = [group for group in ground.groups if group.size > 1]
+    if (
+        ground.classes > 2
+        or ground.centered
+        or len(groups) != 1
+        or groups[0].size > 2
+        or groups[0].features.shape[-1] > 1
+    ):
+        return ["They do not apply: they cover two classes with one coupling, in an uncentred coding."]
+    group = groups[0]
+    weights = differences(group, (0, 1))[:, 0, 0, 0][group.kinds] / 4 * group.scales  # as a coupling of spins
+    ends = group.members
+    if not group.simple:  # opposite arcs are one entry of A
+        entries = sparse.csr_array((weights, np.sort(ends, axis=0)), (ground.variables,) * 2).tocoo()
+        weights, ends = entries.data, np.stack(entries.coords)
+    squares, largest = (
+        weights @ weights,
+        np.add(*(np.bincount(end, np.abs(weights), ground.variables) for end in ends)).max(),
+    )
+    if not largest:
+        return ["They do not apply: the network has no edges."]
+    frobenius, beta = np.sqrt(2 * squares) / largest, theta[group.start] * largest
+    values |= {"infinity_norm": largest, "frobenius_squared": frobenius**2, "beta": beta}
+    lines = [
+        f"The weights' largest row sum is {largest:.4g}. Rescaled to 1, as the theorems assume, beta is {beta:.3g} "
+        + (
+            "(weak dependence)."
+            if abs(beta) < 1
+            else "(strong dependence, which they allow at the cost of a larger constant)."
+        ),
+        f"||A||_F^2 = {frobenius**2:,.4g} is the sample size that is guaranteed for beta, out of {n:,} responses. "
+        + ("That is small, so beta may be inestimable." if frobenius**2 < 25 else ""),
+    ]
+    rate, name = _rate(result, design, gram, frobenius, delta, values, lines)
+    values["rate"] = rate
+    judgement = (
+        "so it is vacuous here"
+        if rate >= 1
+        else "so the error is guaranteed to be small, up to that constant"
+    )
+    return [
+        *lines,
+        f"{name} bounds the squared error by {rate:.3g} times an unstated constant, {judgement}. "
+        "It is a rate, not an error bar.",
+    ]
+
+
+def _rate(
+    result: Result,
+    design: Design,
+    gram: np.ndarray | None,
+    frobenius: float,
+    delta: float,
+    values: dict[str, Any],
+    lines: list[str],
+) -> tuple[float, str]:
+    """The theorem that suits the field."""
+    layout, n, networks = result._layout, len(design), result._problem.ground.networks
+    field = np.setdiff1d(layout.free, result._ground.clique_coefficients)
+    if networks:
+        if not hasattr(networks[0].kernel, "sizes"):
+            return np.inf, "For an arbitrary function no theorem"
+        inputs, values["complexity"] = (
+            networks[0].inputs,
+            dagan.spectral_complexity(result._networks[networks[0].name]),
+        )
+        norm = np.sqrt((inputs * inputs).sum() / inputs.shape[0])
+        return dagan.neural_rate(
+            n, max(*networks[0].kernel.sizes, 2), norm, values["complexity"], frobenius, delta=delta
+        ), "Theorem 5"
+    if gram is None:
+        norm = max(np.abs(result._center[field]).sum(), 1e-9)
+        return dagan.sparse_rate(
+            n, max(len(field), 2), norm, frobenius, delta=delta
+        ), "Theorem 2, with kappa taken as 1,"
+    part = gram[np.ix_(*(np.isin(layout.free, field),) * 2)]
+    scale = np.sqrt(np.maximum(np.diag(part), 1e-100))
+    values["kappa"] = least = float(np.linalg.eigvalsh(part / np.outer(scale, scale)).min(initial=1))
+    lines.append(
+        f"The standardised covariates have least eigenvalue kappa = {least:.3g}"
+        + (": they are nearly collinear." if least < 0.05 else ".")
+    )
+    if len(field) > len(layout.intercepts):
+        values["covariate_rate"] = rate = dagan.random_features_rate(
+            n, len(field), max(frobenius, 1), 1, delta=delta
+        )
+        lines.append(
+            f"For covariates unrelated to the network, Theorem 4 gives the rate {rate:.3g}, "
+            "whether or not beta is estimable."
+        )
+    return dagan.linear_rate(n, len(field), frobenius, delta=delta, kappa=max(least, 1e-12)), "Theorem 1"
+
+
+def _he_zhang(result: Result, thetas: np.ndarray | None, delta: float, values: dict[str, float]) -> list[str]:
+    ground, layout = result._ground, result._layout
+    if (group := main_group(ground)) is None or thetas is None or ground.centered:
+        return [
+            "It does not apply: it covers unpenalised log-linear models with clique terms, away from any bound."
+        ]
+    degrees = [relation.undirected().degrees() for relation in result.net._relations.values()]
+    degree = int(np.sum(degrees, axis=0).max(initial=1))
+    spread = np.linalg.eigvalsh(np.atleast_2d(np.cov(layout.to_user(thetas)[:, layout.free], rowvar=False)))[
+        -1
+    ]
+    constants = {
+        "n_params": len(layout.free),
+        "phi_max": largest_feature(ground),
+        "c_min": 1 / spread / len(group),
+    }
+    error = he_zhang.mle_error(
+        len(group), delta, clique_size=group.size, max_degree=degree, distance=group.size + 1, **constants
+    )
+    values |= constants | {"max_degree": degree, "cliques": len(group), "mle_error": error}
+    size = np.linalg.norm(layout.to_user(result._center)[layout.free])
+    judgement = (
+        f"more than the estimate's own length, {size:.3g}, so it is vacuous"
+        if error > size
+        else "a real bound"
+    )
+    return [
+        f"Features are bounded by {constants['phi_max']:.3g} and degrees by {degree:,}, and the fit's covariance puts "
+        f"the curvature C_min near {constants['c_min']:.3g}.",
+        f"It assumes no correlation past some distance, which a connected network meets only roughly. At the most "
+        f"favourable, {group.size + 1}, Theorem 4.1 bounds the error on these {len(group):,} cliques "
+        f"by {error:.3g}: {judgement}. "
+        "estimate_constants measures the distance, and network_size gives a practical answer.",
+    ]
