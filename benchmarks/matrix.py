@@ -7,6 +7,7 @@ verbs have fewer draws on large graphs, as their names say.
 
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -67,7 +68,7 @@ def family(cliques):
 
 
 def with_hidden(verb):
-    return lambda case: lambda net=case.hidden(): verb(case, net)
+    return lambda case: partial(verb, case, case.hidden())
 
 
 # Each entry makes the call to time, or that and its peer's; then the largest size at which it is run.
@@ -118,9 +119,7 @@ def cell(name, path):
     case = Case(path)
     calls = OPERATIONS[name][0](case)
     ours, peer = (
-        calls
-        if isinstance(calls, tuple)
-        else (calls, lambda spins=case.nodes.y.to_numpy(float): case.matrix @ spins)
+        calls if isinstance(calls, tuple) else (calls, partial(case.matrix.dot, case.nodes.y.to_numpy(float)))
     )
     try:
         row = measure(ours, 1, patience=5)[0]

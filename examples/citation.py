@@ -1,7 +1,7 @@
 """The experiments of Dagan et al. (2021) on Cora, Citeseer and Pubmed, and models that do better.
 
-A fit sees only the training and validation nodes, unless it is marked transductive, as GCNII is. Name the parts to run, from
-`sparse`, `growing`, `table`, `better` and `texas`; by default all.
+A fit sees only the training and validation nodes, unless it is marked transductive, as GCNII is.
+Name the parts to run, from `sparse`, `growing`, `table`, `better` and `texas`; by default all.
 """
 
 import itertools
