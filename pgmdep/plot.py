@@ -17,6 +17,7 @@ from pgmdep.network.distances import rings, skeleton
 from pgmdep.network.network import as_network
 from pgmdep.reports.canvas import Canvas
 from pgmdep.reports.replicates import completed_labels, replicates
+from pgmdep.reports.statistics import agreement
 from pgmdep.results.result import Result, check_result
 from pgmdep.support.errors import DataError, ModelError, check_count, listing
 
@@ -84,7 +85,7 @@ def correlation(
 ) -> Any:
     """The observed correlation of labels against distance along edges, over the model's 95% band.
 
-    Correlation is agreement beyond chance (Cohen's kappa), which for two classes is Pearson's.
+    Correlation is agreement beyond chance (Scott's pi), which for two classes is Pearson's.
     """
     from matplotlib import pyplot
 
@@ -96,13 +97,8 @@ def correlation(
     pairs = [ends for ring in found if (ends := ring[:, present[ring[1]]]).size]
 
     def curve(values: np.ndarray) -> list[float]:
-        numbers, points = problem.outcomes.real(label)[problem.outcomes.split(values)[label]], []
-        for first, second in (numbers[ends] for ends in pairs):
-            chance = np.dot(
-                *(np.bincount(end, minlength=problem.outcomes.count) / len(end) for end in (first, second))
-            )
-            points.append(((first == second).mean() - chance) / max(1 - chance, 1e-12))
-        return points
+        numbers = problem.outcomes.real(label)[problem.outcomes.split(values)[label]]
+        return [agreement(numbers, ends) for ends in pairs]
 
     with jax.enable_x64(True):
         observed = completed_labels(result, rng)

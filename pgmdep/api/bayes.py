@@ -11,7 +11,7 @@ from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.nuts import STAGE
 from pgmdep.inference.posterior import Sampling
 from pgmdep.results.posterior import Posterior
-from pgmdep.results.posterior_groups import extra_groups
+from pgmdep.results.posterior_groups import check_groups, extra_groups
 from pgmdep.support import hosts
 from pgmdep.support.errors import ModelError, check_choice, check_count, warn
 from pgmdep.support.progress import Progress
@@ -103,6 +103,7 @@ def _posterior(lower: Callable[[], Problem], likelihood: str, request: _Request)
             require_plain(
                 problem, "A posterior", "Give a Linear term a prior, such as pg.Horseshoe(), or use pg.mple."
             )
+            check_groups(problem, request.draws * request.chains, request.log_likelihood, request.predictive)
             sampling = Sampling(
                 problem.ground,
                 problem.labels,

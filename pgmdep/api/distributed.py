@@ -10,6 +10,7 @@ import pandas as pd
 
 from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.pooled import common_centers, pooled_mple
+from pgmdep.model.models import coding_of
 from pgmdep.network.network import as_network
 from pgmdep.results.fit import PseudoLikelihoodFit
 from pgmdep.support import hosts
@@ -31,7 +32,8 @@ def distributed_mple(model: Any, net: Any, responses: Any, missing: str) -> Pseu
         keys = pd.util.hash_pandas_object(net.ids).to_numpy().view(np.int64)
     if np.ptp(hosts.gather(_fingerprint(problem, keys if shared else None))):
         raise DataError(
-            "The processes disagree on the model's encoding or on the network. Set `classes`, give every process "
+            "The processes disagree on the model or on the network. Where each has a part, pass responses=. Set "
+            "`classes`, give every process "
             "every factor level, and compute transforms such as scale(x) and normalised weights beforehand."
         )
     with jax.enable_x64(True):
@@ -48,8 +50,13 @@ def distributed_mple(model: Any, net: Any, responses: Any, missing: str) -> Pseu
 def _fingerprint(problem: Problem, keys: np.ndarray | None) -> int:
     """Of all that must be the same everywhere."""
     parts: list[Any] = [problem.ground.layout.names, problem.outcomes.classes, problem.net.ids.dtype.kind]
+    layout = problem.ground.layout
+    parts += [
+        coding_of(problem.model),
+        np.nan_to_num([layout.fixed, layout.lower, layout.upper], nan=np.pi).tolist(),
+    ]
     for name, learned in problem.encoding.items():
-        parts.append(getattr(learned.get("spec"), "transform_state", None))
+        parts.append(learned["learned"].spec.transform_state if "learned" in learned else None)
         if getattr(problem.model.terms[name], "normalize", None):  # which needs the whole graph
             parts += [len(relation) for relation in problem.net._relations.values()]
     return int.from_bytes(

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from pgmdep.api.distributed import distributed_mple
-from pgmdep.api.flexible import flexible_mple
+from pgmdep.api.flexible import FlexibleFit
 from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.calibration import at_mple
 from pgmdep.inference.mle import degeneracy, exact_mle, find_start
@@ -18,10 +18,9 @@ from pgmdep.inference.sampled_mle import sampled_mle
 from pgmdep.inference.training import Schedule
 from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.results.fit import LikelihoodFit, PseudoLikelihoodFit
+from pgmdep.support import limits
 from pgmdep.support.errors import ModelError, check_choice, check_count, warn
 from pgmdep.support.progress import Progress
-
-_EXACT_COST = 4e9  # operations in one exact likelihood, times the free coefficients: about a minute's fit
 
 
 def mple(
@@ -77,8 +76,8 @@ def mple(
             raise ModelError("robust=True needs every label. Pass missing='ignore' or responses=.")
         if problem.ground.networks or problem.ground.layout.penalized:
             schedule = Schedule(optimizer, max_steps, patience)
-            return flexible_mple(
-                problem, responses, missing, validation, schedule, tune, refit, rng, bar.update
+            return FlexibleFit(responses, missing, validation, schedule, tune, refit, rng, bar.update).run(
+                problem
             )
         mode, sandwich, _, _ = at_mple(problem.ground, problem.labels, rng, bar.update)
         if robust:
@@ -97,7 +96,7 @@ def mple(
 def _neighbors(problem: Problem) -> np.ndarray:
     """The pairs of variables that are on one node or on joined nodes."""
     size, count = len(problem.net), len(problem.outcomes)
-    ends = np.hstack([np.tile(np.arange(size), (2, 1)), *(r.ends for r in problem.net._relations.values())])
+    ends = np.hstack([np.tile(np.arange(size), (2, 1)), problem.net._all_ends()])
     return np.hstack([ends + size * np.array([[a], [b]]) for a in range(count) for b in range(count)])
 
 
@@ -116,7 +115,7 @@ def mle(
 
     Args:
         method: `"exact"` by variable elimination, `"sampled"` by Monte Carlo, or `"auto"`: exact where
-            that takes up to about a minute.
+            that takes up to about 15 seconds.
         draws: The simulated networks behind a sampled estimate, whose Monte Carlo error is about
             `se / sqrt(draws)`.
         responses, missing, progress: As in `mple`.
@@ -135,7 +134,7 @@ def mle(
             exact = ExactLikelihood(likelihood)
         elif method == "auto":
             with contextlib.suppress(TooWide):
-                exact = ExactLikelihood(likelihood, _EXACT_COST / max(len(layout.free), 1))
+                exact = ExactLikelihood(likelihood, limits.EXACT_MLE_COST / max(len(layout.free), 1))
         start = find_start(likelihood, rng)
         remarks = {"intervals": "Wald, from the observed information"}
         if exact is None:

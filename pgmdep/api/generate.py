@@ -38,7 +38,7 @@ def simulate(
     Args:
         params: The value of each term, as in a result's `params`.
         given: Labels to hold fixed, as a series or a dict by node id.
-        method: `"auto"`, `"exact"`, `"gibbs"`, `"swendsen-wang"` or `"tempering"`.
+        method: `"auto"`, `"exact"`, `"gibbs"`, `"swendsen-wang"`, `"field tempering"` or `"tempering"`.
         chains, warmup, thin: With `warmup` or `thin`, that many chains (default 1) take just those steps
             from random labels, and nothing checks that they mixed. Chains take turns to give the draws.
         distributed: Divide the draws among the processes of `jax.distributed`. Each gets them all.

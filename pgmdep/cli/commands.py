@@ -2,6 +2,7 @@
 
 import argparse
 import runpy
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,13 @@ def _fit(options: argparse.Namespace) -> pg.Comparison:
     if options.save is not None:
         options.save.mkdir(parents=True, exist_ok=True)
     for verb in options.method or ["mple", "nuts"][: 1 if flexible else 2]:
-        results[verb] = getattr(pg, verb)(model, net, seed=options.seed)
+        try:
+            results[verb] = getattr(pg, verb)(model, net, seed=options.seed)
+        except pg.EstimationError as error:
+            if options.method or flexible or verb == "nuts":
+                raise
+            warnings.warn(f"{error} Going on with nuts; see also --method mle.", stacklevel=1)
+            continue
         if options.save is not None:
             results[verb].save(options.save / f"{verb}.pgm")
     facts, table = next(iter(results.values()))._facts(), pg.compare(results)

@@ -88,7 +88,7 @@ class _FieldBuilder:
                 )
                 continue
             own, center = self.intercepts.get(scope.label), 0.0
-            if own is not None and own[0] != index[0, 0]:
+            if own is not None and own[0] != index[0, 0] and scope.with_field.any():
                 center = (column if scope.with_field.all() else column[scope.with_field]).mean()
                 means[np.isin(intercepts, own).nonzero()[0], index[0]] = center
             dense.append(np.pad(column, around, constant_values=center) if any(around) else column)

@@ -20,7 +20,8 @@ from pgmdep.support.errors import ModelError, listing
 def by_coefficient(block: Block, option: Any, what: str) -> Iterator[tuple[np.ndarray, Any]]:
     """An option's values with the positions that each covers, in the shape of that part of the term.
 
-    A key is a label on the first axis (`"water"`), a label per axis (`("water", "oak")`) or a row name.
+    A key is a label on the first axis (`"water"`), a label per axis (`("water", "oak")`) a row name, or a
+    factor or array for all its columns.
     """
     positions = np.arange(block.size).reshape(block.shape)
     if not isinstance(option, Mapping):
@@ -32,6 +33,12 @@ def by_coefficient(block: Block, option: Any, what: str) -> Iterator[tuple[np.nd
         known[labels] = known[", ".join(map(str, labels))] = position
     known.update(zip(first, np.atleast_1d(positions)))
     for key, value in option.items():
+        if (
+            key not in known
+            and (levels := [str(name).startswith(f"{key}[") for name in first])
+            and any(levels)
+        ):
+            known[key] = positions[levels]
         if key not in known:
             raise ModelError(
                 f"{what} of {block.name!r} names {key!r}, but it has {listing(first or block.names, 20)}."

@@ -13,10 +13,11 @@ from pgmdep.support.errors import DataError, ModelError, listing
 
 def lower_linear(name: str, term: Linear, scope: Scope, encoding: dict[str, Any]) -> Piece:
     """A column of coefficients per class after the first; an Ising model's one column is a vector."""
-    names, columns, spec = formula_columns(term.formula, scope, encoding.get("spec"))
+    encoding = dict(encoding)
+    names, columns = formula_columns(term.formula, scope, encoding)
     if len(set(names)) < len(names):
         raise ModelError(f"The formula of {name!r} gives two coefficients one name: {listing(names)}.")
-    if names != encoding.get("names", names):
+    if names != encoding.setdefault("names", names):
         raise DataError(
             f"{name!r} was fitted on {listing(encoding['names'])}, but here has {listing(names)}."
         )
@@ -28,9 +29,7 @@ def lower_linear(name: str, term: Linear, scope: Scope, encoding: dict[str, Any]
 
     intercept = names[:1] == ["Intercept"] and not columns[0].strides[0]
     penalty = np.nan if term.l1 == "auto" else float(term.l1), float(term.l2)
-    return Piece(
-        axes, effects, scope.gain, tuple(columns), intercept, penalty, encoding={"spec": spec, "names": names}
-    )
+    return Piece(axes, effects, scope.gain, tuple(columns), intercept, penalty, encoding=encoding)
 
 
 def _spread(column: Any) -> np.ndarray:

@@ -2,22 +2,25 @@
 
 import ast
 import re
-import warnings
 from collections import Counter
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from formulaic import Formula, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.transforms import TRANSFORMS
+from formulaic.errors import FormulaicError
 from scipy import sparse
 
-from pgmdep.compiler.scope import LEAVE_OUT, Scope, as_floats, is_number, level_numbers, numbers
-from pgmdep.support import limits
-from pgmdep.support.errors import DataError, Error, ModelError, listing
+from pgmdep.compiler.expressions import evaluate
+from pgmdep.compiler.scope import Scope, is_number, numbers, unusable
+from pgmdep.support.errors import ModelError, listing
+
+_SLIPS = {
+    r"[\w_]\s*(\^|\*\*)\s*\d": "A column's power is written I(x**2).",
+    r"(^|\+)\s*\.\s*($|[+-])": "List the columns in place of the dot.",
+    r"\boffset\(": "Declare an offset as a term of its own, pg.Offset('column').",
+    r"\|": "There are no random effects in formulas. Use C(group) with a hierarchical prior.",
+}
 
 
 class _Parsed(NamedTuple):
@@ -30,6 +33,9 @@ class _Parsed(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _parse(formula: str) -> _Parsed:
+    for pattern, advice in _SLIPS.items():
+        if re.search(pattern, _outside_calls(formula)):
+            raise ModelError(f"The formula {formula!r} cannot be read. {advice}")
     try:
         parsed = Formula(formula or "1", _ordering="none")
         if not isinstance(parsed, SimpleFormula):
@@ -44,6 +50,16 @@ def _parse(formula: str) -> _Parsed:
     return _Parsed(terms, list(values), {name for name, called in names if called}, alone)
 
 
+def _outside_calls(formula: str) -> str:
+    """The formula's own operators, without quoted names and the Python inside calls and braces."""
+    kept, depth = "", 0
+    for character in re.sub("`[^`]*`", "x", formula):
+        opens = character == "{" or (character == "(" and (depth or re.search(r"\w$", kept)))
+        kept += character * (not depth) + ")" * (depth == 1 and character in ")}")
+        depth += bool(opens) - bool(depth and character in ")}")
+    return kept
+
+
 def _names(factor: Any) -> list[tuple[str, bool]]:
     """The names in a factor, and whether each is called. formulaic's own list omits the x of `scale(x)`."""
     if factor.eval_method.value != "python":
@@ -54,23 +70,26 @@ def _names(factor: Any) -> list[tuple[str, bool]]:
     return [(n.id, n in calls) for n in nodes if isinstance(n, ast.Name)] + [(name, False) for name in quoted]
 
 
-def formula_columns(formula: str, scope: Scope, spec: Any) -> tuple[list[str], list[Any], Any]:
-    """The coefficients' names, the columns, and formulaic's record of levels and transforms.
+def formula_columns(formula: str, scope: Scope, encoding: dict[str, Any]) -> tuple[list[str], list[Any]]:
+    """The coefficients' names and the columns, which are zero where no covariates are needed.
 
-    Columns are zero where no covariates are needed. With `spec`, that record is reused and not learned.
+    What `encoding` lacks is learned and added to it.
     """
     parsed, net = _parse(formula), scope.net
     plain = {name: scope.covariate(name) for name in parsed.alone.values() if name not in net._arrays}
-    direct = {
-        term: name
-        for term, name in parsed.alone.items()
-        if name not in plain or (is_number(plain[name]) and (spec is None or term not in spec.term_indices))
+    numeric = {
+        term: name for term, name in parsed.alone.items() if name not in plain or is_number(plain[name])
     }
+    direct = encoding.setdefault("direct", numeric)
     others = [term for term in parsed.terms if term not in direct]
     if any(term.degree for term in others):
         variables = [name for name in parsed.variables if name not in direct.values()]
-        matrix = _evaluate(formula, SimpleFormula(others, _ordering="none"), variables, scope, spec)
-        spec, values = matrix.model_spec, np.asarray(matrix, float)
+        if clash := parsed.functions.intersection(variables):
+            raise ModelError(
+                f"In {formula!r}, {listing(clash)} is both a column and a function. Rename the column."
+            )
+        values, encoding["learned"] = evaluate(formula, others, variables, scope, encoding.get("learned"))
+        spec = encoding["learned"].spec
     names: list[str] = []
     columns: list[Any] = []
     for term in parsed.terms:
@@ -79,18 +98,27 @@ def formula_columns(formula: str, scope: Scope, spec: Any) -> tuple[list[str], l
             columns.append(np.broadcast_to(1.0, len(net)))
         elif term not in direct:
             for position in spec.term_indices[term]:
-                column = np.zeros(len(net))
-                column[scope.with_field] = values[:, position]
                 names.append(spec.column_names[position])
-                columns.append(checked(names[-1], column, scope))
+                columns.append(checked(names[-1], values[position], scope))
         elif direct[term] in net._arrays:
             matrix = array_rows(direct[term], scope)
             names += [f"{direct[term]}[{position}]" for position in range(matrix.shape[1])]
             columns += [matrix] if sparse.issparse(matrix) else list(np.ascontiguousarray(matrix.T))
         else:
             names.append(direct[term])
-            columns.append(checked(names[-1], as_floats(plain[names[-1]]), scope))
-    return names, columns, spec
+            columns.append(checked(names[-1], numbers(names[-1], plain[names[-1]]), scope))
+    return names, columns
+
+
+def complete_rows(formula: str, scope: Scope) -> np.ndarray:
+    """The nodes at which every column and array that the formula names is known."""
+    net, rows = scope.net, np.ones(len(scope.net), bool)
+    for name in _parse(formula).variables:
+        if name in net._arrays:
+            rows &= np.isfinite(net._arrays[name].sum(axis=1))
+        elif name in net.nodes:
+            rows &= ~unusable(net.column(name))
+    return rows
 
 
 def checked(name: str, column: np.ndarray, scope: Scope) -> np.ndarray:
@@ -111,102 +139,3 @@ def array_rows(name: str, scope: Scope) -> Any:
         kept = matrix[scope.with_field]
         return sparse.csr_array((kept.data, kept.indices, starts), matrix.shape)
     return np.where(scope.with_field[:, None], matrix, 0)
-
-
-def _evaluate(formula: str, terms: SimpleFormula, variables: list[str], scope: Scope, spec: Any) -> Any:
-    net, functions = scope.net, _graph_functions(scope)
-    if clash := _parse(formula).functions.intersection(variables):
-        raise ModelError(
-            f"In {formula!r}, {listing(clash)} is both a column and a function. Rename the column."
-        )
-    data = {}
-    for name in variables:
-        if name in net._arrays:
-            raise ModelError(f"In {formula!r}, the array {name!r} must be a term of its own.")
-        if name in net.nodes or name not in TRANSFORMS:
-            data[name] = _formula_input(name, scope, spec)
-    frame = pd.DataFrame(data, index=pd.RangeIndex(scope.with_field.sum()))
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("error", DataMismatchWarning)
-            if spec is not None:
-                return spec.get_model_matrix(frame, context=functions)
-            return terms.get_model_matrix(frame, context=functions, output="numpy", na_action="ignore")
-    except DataMismatchWarning as error:
-        raise DataError(f"The formula {formula!r} met a level that the fit never saw. {error}") from error
-    except (FormulaicError, ValueError, TypeError) as error:
-        if isinstance(error.__cause__, Error):
-            raise error.__cause__ from None
-        raise ModelError(f"The formula {formula!r} cannot be evaluated: {error}") from error
-
-
-def _formula_input(name: str, scope: Scope, spec: Any) -> pd.Series:
-    column = scope.covariate(name).infer_objects()
-    scope.check_nodes(name, column, scope.with_field)
-    column = column[scope.with_field].reset_index(drop=True)
-    if is_number(column):
-        return column if isinstance(column.dtype, np.dtype) else column.astype(column.dtype.numpy_dtype)
-    if column.dtype.kind in "mM":
-        return column
-    if spec is not None:
-        if levels := spec.encoder_state.get(name, (None, {}))[1].get("categories"):
-            level_numbers(name, column, levels)
-        return column.astype(object)
-    levels = pd.Series(column.unique())
-    if len(levels) > limits.COEFFICIENTS or 8 * len(levels) * len(column) > limits.ARRAY_BYTES:
-        raise DataError(
-            f"{name!r} is text with {len(levels):,} levels, too many for a factor: {listing(levels, 4)}."
-        )
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.remove_unused_categories()
-    numeric = pd.to_numeric(levels.astype(str).str.replace(",", "."), errors="coerce").notna()
-    if numeric.sum() > max(20, 0.9 * len(levels)):
-        raise DataError(
-            f"Column {name!r} holds numbers as text: {listing(levels.iloc[numeric.argsort()], 4)}. Convert it "
-            "with pd.to_numeric, or to a categorical if each value is a level."
-        )
-    return column.astype(object)
-
-
-def _graph_functions(scope: Scope) -> dict[str, Callable[..., np.ndarray]]:
-    """The functions of the graph that a formula may call. They see the whole network."""
-    net, rows = scope.net, scope.with_field
-
-    def degree(relation: str | None = None) -> np.ndarray:
-        return net.relation(relation).undirected().degrees()[rows]
-
-    def mutual_degree(relation: str | None = None) -> np.ndarray:
-        return net.relation(relation).mutual().degrees()[rows]
-
-    def arcs(end: int) -> Callable[..., np.ndarray]:
-        def count(relation: str | None = None) -> np.ndarray:
-            edges = net.relation(relation)
-            return (
-                np.bincount(edges.ends[end], minlength=len(net))[rows] if edges.directed else degree(relation)
-            )
-
-        return count
-
-    def neighbor_mean(x: Any, relation: str | None = None) -> np.ndarray:
-        name = x if isinstance(x, str) else getattr(x, "name", None)
-        if not isinstance(x, str) and rows.all():
-            values = numbers(str(name), pd.Series(x))
-        elif isinstance(x, str) or (name in net.nodes and np.array_equal(x, net.column(str(name))[rows])):
-            values = numbers(str(name), scope.covariate(str(name)))
-        else:
-            raise ModelError(
-                "With responses=, neighbor_mean takes a plain column. Add one with with_columns."
-            )
-        ends = net.relation(relation).undirected().ends
-        node, neighbor = ends.ravel(), ends[::-1].ravel()
-        if len(bad := np.unique(neighbor[rows[node] & ~np.isfinite(values)[neighbor]])):
-            raise DataError(f"neighbor_mean needs {name!r} at node {listing(net.ids[bad])}. {LEAVE_OUT}")
-        return np.bincount(node, values[neighbor], len(net))[rows] / np.maximum(degree(relation), 1)
-
-    return {
-        "degree": degree,
-        "mutual_degree": mutual_degree,
-        "out_degree": arcs(0),
-        "in_degree": arcs(1),
-        "neighbor_mean": neighbor_mean,
-    }

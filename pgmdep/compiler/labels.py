@@ -48,6 +48,10 @@ def find_classes(
         found = f"`classes` lists {len(classes):,}"
     else:
         classes = [] if column is None else sorted_levels(column)
+        if all(isinstance(value, float) and value.is_integer() for value in classes):
+            classes = [
+                int(value) for value in classes
+            ]  # a column of integers turns to floats when one is missing
         if not observed and len(classes) < 2:
             return _unobserved_classes(model, label, classes)
         found = f"Column {label!r} has {len(classes):,} distinct value{'s' * (len(classes) != 1)}"

@@ -55,6 +55,12 @@ class Problem:
 
     def relower(self, net: Network, labels: Labels, absent: np.ndarray | None = None) -> "Problem":
         """The same model, encoded the same way, on other labels or another network."""
+        for name, relation in self.net._relations.items():
+            other = net._relations.get(name, relation)
+            if other.directed != relation.directed and len(other):
+                raise DataError(
+                    f"The fitted edges had directed={relation.directed}, and these do not. Build them alike."
+                )
         absent = np.zeros(len(labels.free), bool) if absent is None else absent
         return lower(self.model, net, self.outcomes, self.encoding, labels, labels.joint.free, absent)
 
@@ -130,7 +136,7 @@ def _linked(model: MarkovNetwork, net: Network, free: np.ndarray, unknown: np.nd
     families = [term.cliques for term in declared if isinstance(term, terms.Template)]
     if len(free) > len(net) or not all(isinstance(family, Nodes | Edges | Cliques) for family in families):
         return unknown  # these cliques reach past the edges
-    ends = np.hstack([relation.ends for relation in net._relations.values()])
+    ends = net._all_ends()
     ends = ends[:, (free | unknown)[ends].all(axis=0)]
     graph = sparse.coo_array((np.ones(ends.shape[1]), ends), (len(net),) * 2)
     component = connected_components(graph, directed=False)[1]

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from pgmdep.compiler.formula import formula_columns
+from pgmdep.compiler.formula import complete_rows, formula_columns
 from pgmdep.compiler.scope import Piece, Scope
 from pgmdep.ground.form import NeuralField
 from pgmdep.kernels import networks
@@ -23,6 +24,10 @@ def lower_mlp(name: str, term: MLP, scope: Scope, encoding: dict[str, Any]) -> P
     encoding = dict(encoding)
     if term.smooth:
         scope = scope.everywhere()
+    elif not encoding:  # so that scales do not depend on which nodes are responses
+        scope = replace(
+            scope, with_field=scope.with_field | complete_rows(_formula(term.inputs, scope), scope)
+        )
     matrix = _inputs(name, term.inputs, scope, encoding)
     filled = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
     words = encoding.setdefault("words", matrix.shape[1] >= 50 and filled < 0.25 * np.prod(matrix.shape))
@@ -69,12 +74,15 @@ def _initial(init: Any, key: Any, inputs: Any) -> Any:
     return init(key, inputs) if len(required) > 1 else init(key)
 
 
+def _formula(inputs: str | Sequence[str], scope: Scope) -> str:
+    if isinstance(inputs, str) and inputs not in scope.net.nodes and inputs not in scope.net._arrays:
+        return f"0 + {inputs}"
+    return " + ".join(["0", *(f"`{column}`" for column in ([inputs] if isinstance(inputs, str) else inputs))])
+
+
 def _inputs(name: str, inputs: str | Sequence[str], scope: Scope, encoding: dict[str, Any]) -> Any:
     """A row for each node with a field."""
-    whole_name = isinstance(inputs, str) and (inputs in scope.net.nodes or inputs in scope.net._arrays)
-    listed = [inputs] if whole_name else inputs
-    formula = listed if isinstance(listed, str) else " + ".join(f"`{column}`" for column in listed)
-    names, columns, encoding["spec"] = formula_columns(f"0 + {formula or 0}", scope, encoding.get("spec"))
+    names, columns = formula_columns(_formula(inputs, scope), scope, encoding)
     if not names:
         raise ModelError(f"{name!r} has no inputs. Name columns, or an entry of the network's `arrays`.")
     if len(names) != encoding.setdefault("width", len(names)):

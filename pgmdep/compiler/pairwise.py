@@ -14,6 +14,10 @@ from pgmdep.network.relation import Relation
 from pgmdep.support.errors import DataError
 
 BETWEEN = "between"
+_ON_CONFLICT = (
+    ", or ignore them with weight=None. Row-standardised weights have no joint distribution: pass the raw ones "
+    "and use normalize='symmetric'"
+)
 
 
 def lower_coupling(name: str, term: Coupling, scope: Scope, encoding: dict[str, Any]) -> Piece:
@@ -67,9 +71,7 @@ def _weights(
     weights, note = None, "unweighted"
     if encoding.setdefault("weighted", present):
         column, needed = str(term.weight), slice(None) if term.normalize else edges
-        weights = numbers(
-            column, scope.edge_column(relation, column, needed, ", or ignore them with weight=None")
-        )
+        weights = numbers(column, scope.edge_column(relation, column, needed, _ON_CONFLICT))
         note = f"weighted by {column!r}"
     if term.normalize is None:
         return None if weights is None else weights[edges], note

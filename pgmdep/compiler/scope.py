@@ -13,7 +13,10 @@ from pgmdep.network.network import Network
 from pgmdep.network.relation import Relation
 from pgmdep.support.errors import DataError, ModelError, listing
 
-LEAVE_OUT = "Fill it in, or leave the nodes concerned out of responses=."
+LEAVE_OUT = (
+    "Fill it in, or leave the nodes concerned out of responses= "
+    "(and if their labels are missing too, pass missing='ignore')."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +150,7 @@ def as_floats(column: Any) -> np.ndarray:
 
 def numbers(name: str, column: pd.Series) -> np.ndarray:
     """A column that must be numeric."""
-    column = column.infer_objects()
+    column = column.infer_objects() if column.dtype == object else column
     if not is_number(column) and len(column):
         raise DataError(f"Column {name!r} must hold numbers, but it has {listing(column.unique(), 4)}.")
     return as_floats(column)

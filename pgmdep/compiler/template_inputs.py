@@ -90,6 +90,33 @@ class Inputs:
         return np.array([*(self.words[value] for value in values.tolist()), -1])[codes]
 
 
+class StrictLabels(np.ndarray):
+    """A placeholder for `y` that refuses to be compared with a value that no label takes."""
+
+    codes: dict[int, Any] | None = None
+
+    @classmethod
+    def of(cls, scope: Scope, size: int) -> "StrictLabels":
+        labels = np.ones(size, int).view(cls)
+        labels.codes = dict(zip(scope.values(np.arange(len(scope.classes))).tolist(), scope.classes))
+        return labels
+
+    def __getitem__(self, index: Any) -> Any:
+        part = np.asarray(np.asarray(self)[index]).view(StrictLabels)
+        part.codes = self.codes
+        return part
+
+    def __eq__(self, other: object) -> Any:
+        if self.codes is not None and isinstance(other, str | int) and other not in self.codes:
+            raise ModelError(
+                f"A template compares a label with {other!r}, but it sees the classes as {self.codes}."
+            )
+        return np.asarray(self) == np.asarray(other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other)
+
+
 class ByLabel:
     """One clique's labels in a model that has several: `y[name]` for its members."""
 

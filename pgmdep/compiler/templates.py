@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmdep.compiler.scope import Piece, Scope
 from pgmdep.compiler.tables import check_table, clique_effects
-from pgmdep.compiler.template_inputs import ByLabel, Covariates, Inputs
+from pgmdep.compiler.template_inputs import ByLabel, Covariates, Inputs, StrictLabels
 from pgmdep.ground.form import Group
 from pgmdep.model.terms import Template
 from pgmdep.support import limits
@@ -90,7 +90,10 @@ def _trace(name: str, feature: Callable[..., Array], inputs: Inputs, size: int) 
         shape = jax.eval_shape(run, np.ones(size, int)).shape
         # On NumPy arrays y[2] of an edge is an error, where JAX would silently clip the index.
         with contextlib.suppress(AttributeError, TypeError), np.errstate(all="ignore"):
-            run(np.ones(size, int))
+            feature(
+                lambda label: StrictLabels.of(inputs.scope.of(label), size),
+                lambda key: inputs.request(key, size),
+            )
     except Error:
         raise
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:

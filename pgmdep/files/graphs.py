@@ -51,6 +51,8 @@ def _read_pajek(text: str) -> Any:
         elif kind.endswith("list"):
             kind, rows = kind[:-4], [f"{row.split()[0]} {end}" for row in rows for end in row.split()[1:]]
         lines.get(kind, []).extend(rows)
+    if not lines["vertices"]:
+        raise ValueError("a Pajek file needs a line such as `*Vertices 10`")
     if lines["arcs"]:
         lines["arcs"] += [
             row

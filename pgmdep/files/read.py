@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pgmdep.files import graphs, tables
+from pgmdep.network.ids import as_index
 from pgmdep.network.network import Network
 from pgmdep.network.sources import one_sided
 from pgmdep.support.errors import DataError, Error, listing
@@ -32,6 +33,10 @@ def read_network(
             weights file by listing some pairs one way only.
         encoding: Of text tables, GML and Pajek.
     """
+    if not isinstance(path, str | os.PathLike) or not isinstance(edges, str | os.PathLike | None):
+        raise DataError(
+            "read_network takes the paths of files. For data frames, use pg.Network(nodes, edges)."
+        )
     stated: bool | None
     nodes, file = None, Path(path if edges is None else edges)
     if edges is not None:
@@ -48,11 +53,11 @@ def read_network(
             nodes, links = _with_weights(nodes, ids, links, suffix == ".mtx")
             stated = one_sided(links)
         else:
-            text_ids = nodes is not None and "id" in nodes and nodes["id"].dtype.kind == "O"
-            links = tables.read_table(file, encoding, text_ids or None)
+            text_ids = None if nodes is None or "id" not in nodes else as_index(nodes["id"]).dtype.kind == "O"
+            links = tables.read_table(file, encoding, text_ids)
             if "source" not in links or "target" not in links:
                 raise DataError(
-                    f"{file.name} needs the columns source and target, but has {listing(links.columns)}."
+                    f"{file.name} needs a header that names source and target, but has {listing(links.columns)}."
                 )
             stated = _gephi_direction(links) if directed is None else None
             nodes = _nodes_of(links) if nodes is None else _keyed(nodes, Path(path))
@@ -100,6 +105,8 @@ def _nodes_of(links: pd.DataFrame) -> pd.DataFrame:
         seen = np.zeros(4 * len(links), bool)
         seen[ends[0]] = seen[ends[1]] = True
         return pd.DataFrame({"id": np.flatnonzero(seen)})
+    if isinstance(ends[0].dtype, pd.CategoricalDtype) and ends[0].dtype == ends[1].dtype:
+        return pd.DataFrame({"id": ends[0].cat.categories})
     return pd.DataFrame({"id": pd.concat(ends).dropna().unique()})
 
 
@@ -128,7 +135,7 @@ def _with_weights(
     if by_row:
         if len(nodes) != len(ids):
             raise DataError(f"The matrix has {len(ids):,} rows, but the node table {len(nodes):,}.")
-        own = nodes["id"].to_numpy() if "id" in nodes else nodes.index.to_numpy()
+        own = as_index(nodes["id"]).to_numpy() if "id" in nodes else nodes.index.to_numpy()
         return nodes, links.assign(source=own[links["source"]], target=own[links["target"]])
     if "id" in map(str.lower, nodes.columns):
         return nodes, links

@@ -1,7 +1,5 @@
 """Node and edge tables, as spreadsheets and Gephi save them."""
 
-import csv
-import io
 import itertools
 import re
 from collections import Counter
@@ -11,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pgmdep.files.dialect import find_header, number_marks
 from pgmdep.network.ids import standard_names
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.extras import require
@@ -29,26 +28,39 @@ _MISSING = [
     "null",
     "<NA>",
 ]  # but not None, a common class
+_FOOTERS = ("total", "totals", "sum", "mean", "average")
 _SAMPLE_LINES = 300
 
 
 def read_table(path: Path, encoding: str, text_ids: bool | None = None) -> pd.DataFrame:
-    """Ids keep their exact spelling. With `text_ids=None` they become integers if nothing is lost by that."""
+    """Ids keep their exact spelling. With `text_ids=None` they become integers if nothing is lost by that.
+
+    `text_ids` says whether the ids that they must match are text.
+    """
     if path.suffix.lower() in (".parquet", ".pq"):
         require("pyarrow", "parquet")
         return standard_names(pd.read_parquet(path), _ID_COLUMNS)
     with path.open(encoding=encoding, newline="") as file:
         lines = list(itertools.islice(file, _SAMPLE_LINES))
-    separator, start, header = _find_header(path, lines)
+    separator, start, header, rows = find_header(path.name, lines)
+    header += [""] * (max(map(len, rows), default=0) - len(header))
     names = [
         name.lower() if name.lower() in _ID_COLUMNS else name or f"column {n + 1}"
         for n, name in enumerate(header)
     ]
+    if "source" not in names and {"from", "to"} <= set(map(str.lower, names)) and "id" not in names:
+        names = [{"from": "source", "to": "target"}.get(name.lower(), name) for name in names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{path.name} repeats the column {listing(repeated)}.")
+    if not header[0] and not set(names) & set(_ID_COLUMNS) and any(row and row[0] for row in rows):
+        names[0] = header[0] = "id"  # R and pandas save row names under an empty heading
     ids = [name for name in names if name in _ID_COLUMNS and (name != "id" or "source" not in names)]
+    decimal, thousands = number_marks(
+        path.name, separator, [c for row in rows for c, name in zip(row, names) if name not in ids]
+    )
     options: dict[str, Any] = {
         "sep": r"\s+" if separator == " " else separator,
+        "lineterminator": "\r" if lines[0].endswith("\r") else None,
         "encoding": encoding,
         "skiprows": start + 1,
         "names": names,
@@ -56,16 +68,28 @@ def read_table(path: Path, encoding: str, text_ids: bool | None = None) -> pd.Da
         "skipinitialspace": True,
         "keep_default_na": False,
         "na_values": {name: [""] if name in ids else _MISSING for name in names},
-        "decimal": _decimal_mark(path, separator, lines[start + 1 :], [name not in ids for name in names]),
+        "decimal": decimal,
+        "thousands": thousands,
     }
-    table = (
-        None
-        if text_ids or _has_padded_numbers(path, len("".join(lines[: start + 1])))
-        else pd.read_csv(path, **options)
+    numbered = not (text_ids or thousands) and all(
+        re.fullmatch(r"-?\d*", c) for row in rows for c, name in zip(row, names) if name in ids
     )
-    if table is None or not all(table[name].dtype.kind in "iO" and _uniform(table[name]) for name in ids):
+    table = (
+        pd.read_csv(path, **options)
+        if numbered and not _has_padded_numbers(path, len("".join(lines[: start + 1])))
+        else None
+    )
+    if table is None or any(table[name].dtype.kind != "i" for name in ids):
         table = pd.read_csv(path, dtype=dict.fromkeys(ids, str), **options)
-    return _tidy(path, table, [name for name, given in zip(names, header) if not given], ids, text_ids)
+    table = _tidy(table, ids)
+    unnamed = [name for name, given in zip(names, header) if not given]
+    if table[[name for name in unnamed if name != names[0]]].notna().any(axis=None):
+        raise DataError(
+            f"{path.name} has more cells in some rows than its header has names, {listing(list(filter(None, header)))}."
+        )
+    return _typed_ids(
+        path, table.drop(columns=[name for name in unnamed if table[name].isna().all()]), ids, text_ids
+    )
 
 
 def whole_numbers(*columns: Any) -> list[Any]:
@@ -76,59 +100,6 @@ def whole_numbers(*columns: Any) -> list[Any]:
         return list(columns)
     same = all(list(map(str, found.tolist())) == list(column) for found, column in zip(numbers, columns))
     return numbers if same else list(columns)
-
-
-def _uniform(column: pd.Series) -> bool:
-    """pandas guesses types a block at a time, so a long column can come out as a mix."""
-    return bool(column.dtype != object)
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:
-    """The separator, the header's line and its names. Above the header there may be titles and blank rows."""
-    options = []
-    for separator in ",;\t| ":
-        rows = [
-            [
-                cell.strip()
-                for cell in next(
-                    csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True), []
-                )
-            ]
-            for line in lines
-        ]
-        filled = [sum(map(bool, row)) for row in rows]
-        width, agreeing = (
-            Counter(len(row) for row, count in zip(rows, filled) if count).most_common(1)[0]
-            if any(filled)
-            else (0, 0)
-        )
-        named = [
-            n
-            for n, row in enumerate(rows[:30])
-            if "id" in (low := {c.lower() for c in row}) or {"source", "target"} <= low
-        ]
-        named = [n for n in named if len(rows[n]) == width or separator != " "]
-        full = [n for n, count in enumerate(filled) if count > max(filled) / 2 and len(rows[n]) == width]
-        if start := named or full:
-            options.append(
-                ((bool(named), width > 1, separator != " ", agreeing), separator, start[0], rows[start[0]])
-            )
-    if not options:
-        raise DataError(f"{path.name} is empty.")
-    return max(options, key=lambda option: option[0])[1:]
-
-
-def _decimal_mark(path: Path, separator: str, lines: list[str], measured: list[bool]) -> str:
-    rows = csv.reader(io.StringIO("".join(lines)), delimiter=separator, skipinitialspace=True)
-    cells = [cell.strip() for row in rows for cell, wanted in zip(row, measured) if wanted]
-    commas = [cell for cell in cells if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", cell)]
-    if any(re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d+)?", cell) for cell in cells) or not commas:
-        return "."
-    if separator != ";" and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
-        raise DataError(
-            f"In {path.name}, the comma of {commas[0]!r} may mark decimals or thousands. Save it with decimal points."
-        )
-    return ","
 
 
 def _has_padded_numbers(path: Path, start: int) -> bool:
@@ -145,19 +116,51 @@ def _has_padded_numbers(path: Path, start: int) -> bool:
     return False
 
 
-def _tidy(
-    path: Path, table: pd.DataFrame, unnamed: list[str], ids: list[str], text_ids: bool | None
-) -> pd.DataFrame:
-    for name in table.select_dtypes("str"):
+def _tidy(table: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
+    """Without spaces round text, and without rows of empty cells."""
+    for name in table.select_dtypes("str").columns.difference(ids):
         if any(value != value.strip() for value in table[name].dropna().unique()):
             table[name] = table[name].str.strip().replace("", None)
-    if not any(column.dtype.kind in "ib" for _, column in table.items()):
-        table = table.dropna(how="all").infer_objects()
-    table = table.drop(columns=[name for name in unnamed if table[name].isna().all()])
-    if "column 1" in table and not ids:  # R and pandas save row names under an empty heading
-        table = table.rename(columns={"column 1": "id"})
-    if not text_ids and ids and any(table[name].dtype.kind != "i" for name in ids):
-        table = table.assign(**dict(zip(ids, whole_numbers(*(table[name].astype(str) for name in ids)))))
+    if any(column.dtype.kind in "ib" for _, column in table.items()) or not table.iloc[:, 0].hasnans:
+        return table
+    table = table.dropna(how="all").infer_objects().reset_index(drop=True)
+    whole = [
+        name
+        for name, column in table.select_dtypes(float).items()
+        if ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    ]
+    return table.astype(dict.fromkeys(whole, np.int64))
+
+
+def _typed_ids(path: Path, table: pd.DataFrame, ids: list[str], text_ids: bool | None) -> pd.DataFrame:
+    """Text ids become categoricals, so that each distinct one is looked at once."""
     if table.empty and "source" not in table:
         raise DataError(f"{path.name} has no rows below its header, {listing(table.columns)}.")
-    return table.reset_index(drop=True)
+    if all(table[name].dtype.kind == "i" for name in ids):
+        return table
+    codes, values = pd.factorize(pd.concat([table[name] for name in ids]))
+    if (codes < 0).any():
+        column, row = divmod(int(codes.argmin()), len(table))
+        raise DataError(
+            f"In {path.name}, {ids[column]} is blank in the row {listing(table.iloc[row].tolist())}."
+        )
+    merged, values = pd.factorize(values.str.strip())
+    numbers = pd.to_numeric(values[:1000], errors="coerce")
+    if str(values[-1]).lower() in _FOOTERS and numbers[:-1].notna().all():
+        raise DataError(f"{path.name} ends with a row {values[-1]!r}, which is no node or edge. Delete it.")
+    if (
+        ids == ["id"]
+        and (values.str.lower() == "id").any()
+        and (table.astype(str) == table.columns).sum(axis=1).max() > 1
+    ):
+        raise DataError(f"{path.name} repeats its header further down. Delete that row.")
+    if text_ids is False and values.str.fullmatch(r"-?\d+(\.0*)?").all():
+        values = values.str.replace(r"\.0*$", "", regex=True)
+    values = values if text_ids else pd.Index(whole_numbers(values)[0])
+    again, values = pd.factorize(values)
+    return table.assign(
+        **{
+            name: pd.Categorical.from_codes(part, values)
+            for name, part in zip(ids, np.split(again[merged][codes], len(ids)))
+        }
+    )

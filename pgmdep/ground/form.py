@@ -126,6 +126,12 @@ class Ground:
             used[group.span] = True
         return np.flatnonzero(used)
 
+    def with_centers(self, centers: np.ndarray, means: np.ndarray) -> "Ground":
+        """In other internal coordinates, given as the field's centres and the layout's means."""
+        return replace(
+            self, field=replace(self.field, centers=centers), layout=replace(self.layout, means=means)
+        )
+
     def without_cliques_among(self, variables: np.ndarray) -> "Ground":
         """With no clique that joins two of the masked variables."""
         return replace(

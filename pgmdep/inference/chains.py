@@ -14,11 +14,13 @@ class GibbsChains:
     """Chains that keep their state as the parameters change. A step is one sweep.
 
     Attributes:
+        cost: About how many sweeps a step costs.
+        tempered: Whether all chains must share one target.
         state: Shape (variables, chains).
         tick: Called with each number of steps taken.
     """
 
-    name = "gibbs"
+    name, cost, tempered = "gibbs", 1, False
 
     def __init__(self, energy: Energy, state: np.ndarray, rng: np.random.Generator) -> None:
         self.energy, self.state, self.rng = energy, state, rng
@@ -40,7 +42,7 @@ class GibbsChains:
 class ClusterChains(GibbsChains):
     """A step is a Swendsen-Wang move and a few sweeps, which cost far less. All cliques must be bonds."""
 
-    name = "swendsen-wang"
+    name, cost = "swendsen-wang", 20
 
     def aim(self, theta: np.ndarray, energy: Energy | None = None) -> None:
         super().aim(theta, energy)
@@ -66,7 +68,8 @@ class TemperedChains(GibbsChains):
     rejected equally often all along the ladder.
     """
 
-    name = "tempering"
+    name, cost, tempered = "tempering", 200, True
+    _inner: type[GibbsChains] = GibbsChains
     _MOST_RUNGS = 64
 
     def __init__(self, energy: Energy, state: np.ndarray, rng: np.random.Generator) -> None:
@@ -92,15 +95,20 @@ class TemperedChains(GibbsChains):
 
     def _build(self, ladder: np.ndarray) -> None:
         self._ladder = ladder
-        self._replicas = GibbsChains(self.energy, np.tile(self.state, len(ladder)), self.rng)
+        self._replicas = self._inner(self.energy, np.tile(self.state, len(ladder)), self.rng)
         self._on_rung = np.arange(len(ladder) * self.state.shape[1]).reshape(len(ladder), -1)
+
+    def _move(self, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Advance all replicas. Returns their states, and the part of their energy that is tempered."""
+        states = self._replicas.advance(1, 2, heat)[0]
+        return states, self.energy.statistics(states) @ np.append(self.theta, 1)
 
     def _step(self) -> np.ndarray:
         """Returns each pair of rungs' chance of rejecting a swap."""
         on_rung, heat = self._on_rung, np.empty((2, self._on_rung.size))
         heat[:, on_rung] = self._ladder[:, None]
-        states = self._replicas.advance(1, 2, heat)[0]
-        energies = (self.energy.statistics(states) @ np.append(self.theta, 1))[on_rung]
+        states, energies = self._move(heat)
+        energies = energies[on_rung]
         accept = np.exp(np.minimum(-np.diff(self._ladder)[:, None] * np.diff(energies, axis=0), 0))
         self._round += 1
         due = np.arange(len(accept)) % 2 == self._round % 2
@@ -118,4 +126,20 @@ class TemperedChains(GibbsChains):
         return states
 
 
-KINDS = {kind.name: kind for kind in (GibbsChains, ClusterChains, TemperedChains)}
+class FieldTemperedChains(TemperedChains):
+    """Swendsen-Wang replicas on a ladder that fades the field alone.
+
+    A field of mixed signs pins a large cluster either way up. Without the field it turns freely, and this
+    ladder is far shorter than one that must also melt the couplings.
+    """
+
+    name, cost, _inner = "field tempering", 160, ClusterChains
+
+    def _move(self, heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        heat[1] = 1
+        states = self._replicas.advance(1, 1, heat)[0]
+        logits = np.pad(self.energy.unary.logits(self.theta), [(1, 0), (0, 0)]).T
+        return states, np.take_along_axis(logits, states, 1).sum(axis=0)
+
+
+KINDS = {kind.name: kind for kind in (GibbsChains, ClusterChains, FieldTemperedChains, TemperedChains)}

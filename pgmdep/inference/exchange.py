@@ -41,19 +41,19 @@ class _Walk:
         joint = self.likelihood.joint
         for theta in thetas:
             sampler = equilibrate(joint, theta, self.rng)
-            if sampler.chains.name == "tempering":
+            if sampler.chains.tempered:
                 raise NotMixed(
                     "The exchange algorithm needs a fresh draw of the labels for every proposal, and within "
                     "this posterior only tempering mixes. Use pg.nuts."
                 )
-            if list(KINDS).index(sampler.chains.name) > list(KINDS).index(self.kind):
+            if sampler.chains.cost > KINDS[self.kind].cost:
                 self.kind, self.steps = sampler.chains.name, 0
             if sampler.chains.name == self.kind:
                 self.steps = max(self.steps, 3 * sampler.thin)
         self.auxiliary = start_chains(self.kind, joint, thetas[0], self.data, self.rng)
         if (latent := self.likelihood.latent) is not None:
             sampler = equilibrate(latent, thetas[0], self.rng, chains=self.data.shape[1])
-            kind = self.kind if sampler.chains.name == "tempering" else sampler.chains.name
+            kind = self.kind if sampler.chains.tempered else sampler.chains.name
             self.imputer = start_chains(
                 kind, latent, thetas[0], sampler.chains.state[:, : self.data.shape[1]], self.rng
             )

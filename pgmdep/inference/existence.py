@@ -17,9 +17,10 @@ class NoEstimate(EstimationError):
 
 def check_size(layout: Layout) -> None:
     """Refuse more coefficients than a covariance matrix can serve."""
-    if len(layout.free) > limits.COEFFICIENTS:
+    if layout.size > limits.COEFFICIENTS:
         raise EstimationError(
-            f"The model has {len(layout.free):,} free coefficients, over the limit of {limits.COEFFICIENTS:,}."
+            f"The model has {layout.size:,} coefficients, over the limit of {limits.COEFFICIENTS:,}. "
+            "Penalise them with l1= or l2=, or move fixed ones into an Offset."
         )
 
 
@@ -88,8 +89,7 @@ class _Separation:
 
     def __init__(self, design: Design, layout: Layout, scale: np.ndarray) -> None:
         self.design, self.layout, self.scale = replace(design, offset=None), layout, scale
-        observed = design.labels == np.arange(1, design.classes)[:, None]
-        total = design.pull_back(design.classes * observed - 1.0, layout.size)
+        total = design.pull_back(design.classes * design.observed - 1.0, layout.size)
         self.mean = total[layout.free] / scale / len(design)
         self.constraints = np.zeros((0, len(scale)))
 

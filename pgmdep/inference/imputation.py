@@ -11,10 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdep.ground.form import Ground, Labels
+from pgmdep.ground.layout import Layout
+from pgmdep.inference.completions import Completions
 from pgmdep.inference.covariance import Sandwich
 from pgmdep.inference.existence import NoEstimate, check_aliasing, check_size, uniform_curvature
 from pgmdep.inference.mple import Mode, climb, find_mode
-from pgmdep.inference.newton import bounded_step, flat_coefficients, move, whitener
+from pgmdep.inference.newton import flat_coefficients, move, whitener
+from pgmdep.inference.priors import default_ridge
 from pgmdep.inference.sampling import Sampler, equilibrate, random_states, start_chains
 from pgmdep.kernels.centering import design_at
 from pgmdep.kernels.design import build_design
@@ -63,54 +66,81 @@ class _Averages(NamedTuple):
     noise: np.ndarray
 
 
-def _average(
-    ground: Ground, labels: Labels, theta: np.ndarray, sampler: Sampler, states: np.ndarray
-) -> _Averages:
-    free, values, curvatures, scores = ground.layout.free, [], [], []
-    for number, state in enumerate(states.T):
-        design = design_at(ground, labels.completed(state), theta)
-        if number < _CHAINS:
-            value, gradient, curvature = moments(design, theta)
-            values.append(value)
-            curvatures.append(curvature[np.ix_(free, free)])
-        scores.append((gradient if number < _CHAINS else score(design, theta))[free])
-    statistics, mean = sampler.chains.energy.statistics(states)[:, free], np.mean(scores, axis=0)
-    deviations, curvature = (scores - mean).T / (len(scores) - 1), np.mean(curvatures, axis=0)
-    sensitivity = curvature - deviations @ (statistics - statistics.mean(axis=0))
-    return _Averages(float(np.mean(values)), mean, curvature, sensitivity, deviations @ (scores - mean))
+def _average(completions: Completions, theta: np.ndarray, sampler: Sampler, states: np.ndarray) -> _Averages:
+    """The value and the curvature vary little, so a few of the completions serve for them."""
+    energy = sampler.chains.energy
+    free, few = energy.ground.layout.free, _few(completions)
+    some = [moments(completions.design(state, theta), theta) for state in states.T[:few]]
+    rest = [score(completions.design(state, theta), theta) for state in states.T[few:]]
+    scores = np.array([*(one.gradient for one in some), *rest])[:, free]
+    value, mean, curvature = (
+        np.mean([one.value for one in some]),
+        scores.mean(axis=0),
+        np.mean([one.curvature for one in some], axis=0),
+    )
+    deviations, statistics = (scores - mean).T / (len(scores) - 1), energy.statistics(states)[:, free]
+    noise = deviations @ (scores - mean)
+    for steady in (moments(design, theta) for design in completions.steady(theta)):
+        value, mean, curvature = (
+            value + steady.value,
+            mean + steady.gradient[free],
+            curvature + steady.curvature,
+        )
+    curvature = curvature[np.ix_(free, free)]
+    return _Averages(
+        float(value), mean, curvature, curvature - deviations @ (statistics - statistics.mean(axis=0)), noise
+    )
+
+
+def _few(completions: Completions) -> int:
+    return int(np.clip(2**16 // len(completions.moving), 1, _CHAINS))
+
+
+def _newton_step(layout: Layout, theta: np.ndarray, found: _Averages) -> tuple[np.ndarray, float, np.ndarray]:
+    """S^-1 U over the coefficients that no bound holds. Also the least share of H that S keeps, and where."""
+    low, high = ((bound - theta)[layout.free] for bound in (layout.lower, layout.upper))
+    moving = ~np.where(found.score > 0, high <= 0, low >= 0)
+    part, step, weakest = np.ix_(moving, moving), np.zeros(len(moving)), np.zeros(len(moving))
+    if not moving.any():
+        return step, 1.0, weakest
+    basis = whitener(found.curvature[part])
+    left, shares, right = np.linalg.svd(basis.T @ found.sensitivity[part] @ basis)
+    step[moving] = basis @ right.T / np.maximum(shares, 0.1) @ left.T @ basis.T @ found.score[moving]
+    weakest[moving] = basis @ right[-1]
+    return step, shares[-1], weakest
 
 
 def imputed_mple(
     ground: Ground, labels: Labels, rng: np.random.Generator, tick: Callable[[int], object]
 ) -> Imputed:
     """Stochastic EM comes near; Newton steps on ever more imputations finish."""
-    layout = ground.layout
+    layout, completions = ground.layout, Completions(ground, labels)
     check_size(layout)
     theta, reference, sampler = _start(ground, labels, rng)
-    few, many = max(64, 8 * len(layout.free)), max(512, 32 * len(layout.free))
-    count, verified = few, False
+    few = max(32, 8 * len(layout.free))
+    count, many = few, None
     for _ in range(40):
         tick(1)
-        sampler = _aim(ground, labels, theta, sampler, rng, verify=count == many and not verified)
-        verified = count == many
+        sampler = _aim(ground, labels, theta, sampler, rng, verify=many is not None and not sampler.checked)
         states = sampler.draw(count)
-        found = _average(ground, labels, theta, sampler, states)
-        basis = whitener(found.curvature)
-        left, shares, right = np.linalg.svd(basis.T @ found.sensitivity @ basis)
-        root = basis @ right.T / np.maximum(shares, 0.1)  # Gauss-Newton on |U|^2 in units of H
-        step = bounded_step(layout, theta, np.linalg.solve(root.T, left.T @ basis.T @ found.score), root)
+        found = _average(completions, theta, sampler, states)
+        step, share, weakest = _newton_step(layout, theta, found)
         length = np.sqrt(step @ found.curvature @ step)
         change = np.sqrt(step @ reference @ step / labels.free.sum())  # half the typical change of a logit
+        moved = move(layout, theta, step * min(1, 0.25 / max(change, 1e-9)))
+        held = ((theta <= layout.lower) | (theta >= layout.upper)) == (
+            (moved <= layout.lower) | (moved >= layout.upper)
+        )
+        if many and length < 0.75 and change < 0.25 and share > 1 / np.sqrt(count) and held.all():
+            return _conclude(ground, labels, theta, moved, found, states, _few(completions))
         least, flat = flat_coefficients(found.curvature, reference, layout)
-        if count == many and length < 0.75 and change < 0.25 and shares.min() > 2 / np.sqrt(many) * 0.5:
-            return _conclude(ground, labels, theta, move(layout, theta, step), found, states)
         if least < 1e-7:
             break
-        theta, count = (
-            move(layout, theta, step * min(1, 0.25 / max(change, 1e-9))),
-            many if length < 1.5 else few,
-        )
-    weakest = np.abs(basis @ right[-1]) * np.sqrt(np.diag(found.curvature))
+        # The more the missing labels would have told, the more imputations it takes to measure that.
+        needed = np.clip(1000 * len(step) * (1 - min(share, 1)) ** 2, 2 * few, 16 * few)
+        many = int(max(needed, many or 0)) if length < 3 else None
+        theta, count = moved, many or few
+    weakest = np.abs(weakest) * np.sqrt(np.diag(found.curvature))
     names = layout.describe(flat if least < 1e-3 else layout.free[weakest > 0.3 * weakest.max()])
     raise NoEstimate(
         f"The MPLE does not exist: with the missing labels imputed, the known ones do not determine {names}. "
@@ -124,7 +154,9 @@ def _start(
     layout, theta = ground.layout, ground.layout.origin
     energy = build_energy(ground, labels.latent, theta)
     sampler = Sampler(start_chains("gibbs", energy, theta, random_states(energy, _CHAINS, rng), rng), 3)
-    completions = [labels.completed(state) for state in sampler.chains.state.T[:4]]
+    completions = [
+        labels.completed(state) for state in sampler.chains.state.T[: 4 if len(labels.free) < 2**16 else 1]
+    ]
     reference = np.mean([uniform_curvature(design_at(ground, c, theta), layout) for c in completions], axis=0)
     check_aliasing(reference, layout, "MPLE")
     for _ in range(3):
@@ -133,7 +165,7 @@ def _start(
         if ground.centered:
             theta = find_mode(ground, completed, design).theta
         else:
-            theta = climb(design, layout, theta, layout.effects**2 / 25).theta
+            theta = climb(design, layout, theta, default_ridge(layout)).theta
         sampler = _aim(ground, labels, theta, sampler, rng, verify=False)
     return theta, reference, sampler
 
@@ -153,7 +185,7 @@ def _aim(
         return equilibrate(energy, theta, rng, chains=_CHAINS)
     chains.aim(theta, energy)
     chains.advance(1, 6 * sampler.thin)
-    return Sampler(chains, sampler.thin)
+    return sampler
 
 
 def _conclude(
@@ -163,9 +195,10 @@ def _conclude(
     estimate: np.ndarray,
     found: _Averages,
     states: np.ndarray,
+    few: int,
 ) -> Imputed:
     layout, free = ground.layout, np.ix_(ground.layout.free, ground.layout.free)
-    completions = [labels.completed(state) for state in states.T[:_CHAINS]]
+    completions = [labels.completed(state) for state in states.T[:few]]
     between = np.mean(
         [score_covariances(ground, c, design_at(ground, c, theta), theta) for c in completions], axis=0
     )

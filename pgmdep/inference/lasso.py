@@ -48,7 +48,7 @@ class Lasso:
     def __init__(self, design: Design, size: int) -> None:
         self.design = design if design.sparse is None else replace(design, sparse=design.sparse.tocsc())
         self.size, self.weights = size, design.weights
-        self.observed = design.labels == np.arange(1, design.classes)[:, None]
+        self.observed = design.observed
         self.spread = np.sqrt(
             _squared(self.design).pull_back(np.broadcast_to(self.weights, self.observed.shape), size)
         )

@@ -1,19 +1,21 @@
 """Class probabilities of the free variables, given the clamped labels."""
 
-import contextlib
 from collections.abc import Callable
 
 import numpy as np
 
 from pgmdep.ground.form import Ground, Labels
+from pgmdep.inference.chains import KINDS
 from pgmdep.inference.predictive import Predictive
 from pgmdep.inference.sampling import NotMixed
 from pgmdep.kernels.belief_propagation import beliefs, is_pairwise
 from pgmdep.kernels.elimination.exact import Elimination, TooWide
+from pgmdep.support import limits
 from pgmdep.support.errors import ModelError, warn
 
 METHODS = ("auto", "exact", "bp", "gibbs")
-_EXACT_COST, _SAMPLING_WORK, _DRAWS = 2e9, 3e5, 4096
+_DRAWS = 4096
+_FEEDBACK = 0.5  # past this, errors from loops build up in belief propagation
 
 
 def marginals(
@@ -26,8 +28,8 @@ def marginals(
 ) -> tuple[np.ndarray, str]:
     """Shape (free variables, K), averaged over `thetas`; and the method used.
 
-    `"auto"` takes elimination where it is quick, then sampling where that is, then belief propagation.
-    `"quick"` puts belief propagation first.
+    `"auto"` takes elimination where it is quick, and else sampling. `"quick"` first tries belief propagation,
+    and keeps it where the dependence among the free variables is too weak for loops to matter.
     """
     predictive = Predictive(ground, labels, thetas)
     energy = predictive.energy()
@@ -35,40 +37,59 @@ def marginals(
         raise ModelError(
             "Belief propagation needs cliques of at most two unlabelled nodes. Use method='gibbs'."
         )
-    if method in ("auto", "exact") and energy.groups:
-        with contextlib.suppress(*[TooWide] * (method == "auto")):
-            shared = (
-                Elimination(energy) if method == "exact" else Elimination(energy, _EXACT_COST / len(thetas))
-            )
-            exact = (Elimination(predictive.energy(t)) if ground.centered else shared for t in thetas)
-            return np.mean([one.marginals(theta) for one, theta in zip(exact, thetas)], axis=0), "exact"
-    large = method == "auto" and energy.work > _SAMPLING_WORK
-    if not energy.groups or (is_pairwise(energy) and (method in ("bp", "quick") or large)):
-        total, settled = 0.0, True
-        for theta in (some := thetas[:: max(len(thetas) * energy.work // 10**7, 1)]):
-            chances, done = beliefs(predictive.energy(theta), theta)
-            total, settled = total + chances / len(some), settled and done  # type: ignore[assignment]
-            tick(1)
-        if not settled and method != "bp":
-            with contextlib.suppress(NotMixed):
-                return _sampled(predictive, rng, tick), "gibbs"
-        if not settled:
+    if not energy.groups:
+        return _propagated(predictive)[0], "exact"
+    if method == "exact":
+        return _exact(predictive, limits.ELIMINATION_COST), method
+    if method in ("bp", "quick") and is_pairwise(energy):
+        chances, feedback = _propagated(predictive)
+        if method == "bp" and np.isinf(feedback):
             warn("Belief propagation did not settle, so these probabilities are rough.")
-        return np.asarray(total), "bp" if energy.groups else "exact"
-    return _sampled(predictive, rng, tick), "gibbs"
+        if method == "bp" or feedback < _FEEDBACK:
+            return chances, "bp"
+    if method != "gibbs":
+        try:
+            return _exact(predictive, limits.EXACT_PREDICTION_COST / len(thetas)), "exact"
+        except TooWide:
+            pass
+    try:
+        return _sampled(predictive, rng, tick), "gibbs"
+    except NotMixed as error:
+        raise NotMixed(
+            f"No sampler mixes on the labels to predict. For a rough answer, pass method='bp'. {error}"
+        ) from error
+
+
+def _exact(predictive: Predictive, cost: float) -> np.ndarray:
+    shared, total = Elimination(predictive.energy(), cost), 0
+    for theta in predictive.thetas:
+        total += (Elimination(predictive.energy(theta)) if predictive.ground.centered else shared).marginals(
+            theta
+        )
+    return np.asarray(total) / len(predictive.thetas)
+
+
+def _propagated(predictive: Predictive) -> tuple[np.ndarray, float]:
+    total, worst = 0, 0.0
+    for theta in predictive.thetas:
+        chances, feedback = beliefs(predictive.energy(theta), theta)
+        total, worst = total + chances, max(worst, feedback)
+    return np.asarray(total) / len(predictive.thetas), worst
 
 
 def _sampled(predictive: Predictive, rng: np.random.Generator, tick: Callable[[int], object]) -> np.ndarray:
     plan, energy = predictive.plan(rng), predictive.energy()
-    if len(predictive.thetas) == 1 and not predictive.ground.centered and plan.kind < 2:
+    if len(predictive.thetas) == 1 and not predictive.ground.centered and not KINDS[plan.kind].tempered:
+        chains = int(np.clip(2**23 // energy.work, 8, 64))
         predictive = Predictive(
-            predictive.ground, predictive.labels, np.repeat(predictive.thetas, 64, axis=0)
+            predictive.ground, predictive.labels, np.repeat(predictive.thetas, chains, axis=0)
         )
-    draws = np.clip(4e9 // (energy.work * plan.thin * 20**plan.kind), 512, _DRAWS)
+    draws = np.clip(4e9 // (energy.work * plan.thin * plan.cost), 512, _DRAWS)
     counts = np.zeros((len(energy), energy.classes))
     for _, states in predictive.states(
         plan, int(-(-draws // len(predictive.thetas))), int(rng.integers(2**63))
     ):
-        counts += np.stack([(states == k).sum(axis=0).sum(axis=1) for k in range(energy.classes)], axis=1)
+        for k in range(energy.classes):
+            counts[:, k] += (states == k).sum(axis=0, dtype=np.int16).sum(axis=1)
         tick(len(states))
     return counts / counts.sum(axis=1, keepdims=True)

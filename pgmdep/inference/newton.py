@@ -99,6 +99,8 @@ def flat_coefficients(
     curvature: np.ndarray, reference: np.ndarray, layout: Layout
 ) -> tuple[float, np.ndarray]:
     """The least curvature as a share of the reference, and the coefficients along which it is flat."""
+    if not len(reference):
+        return 1.0, layout.free
     basis = whitener(reference)
     values, vectors = np.linalg.eigh(basis.T @ curvature @ basis)
     weights = (

@@ -1,7 +1,6 @@
 """The penalised MPLE, with the strength of l1 chosen on validation labels where it is asked for."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from pgmdep.ground.layout import Layout
 from pgmdep.inference.imputation import Imputer
 from pgmdep.inference.lasso import Lasso, Penalty
 from pgmdep.inference.mple import regress
-from pgmdep.kernels.design import Design, build_design
+from pgmdep.kernels.design import Design, build_design, stack_designs
 
 _STRENGTHS = np.geomspace(1, 1e-3, 31)[1:]  # of the least l1 that zeroes every coefficient
 _COPIES, _ROUNDS = 8, 5
@@ -81,13 +80,7 @@ def penalized_mple(
 def _design(ground: Ground, labels: Labels, imputer: Imputer | None, theta: np.ndarray) -> Design:
     if imputer is None:
         return build_design(ground, labels)
-    copies = [build_design(ground, completed) for completed in imputer.draw(theta)]
-    first = copies[0]
-    return replace(
-        first.select(np.tile(np.arange(len(first)), len(copies))),
-        dense=np.vstack([copy.dense for copy in copies]),
-        counts=np.full(len(first) * len(copies), 1 / len(copies)),
-    )
+    return stack_designs([build_design(ground, completed) for completed in imputer.draw(theta)])
 
 
 def _check_unpenalized(design: Design, layout: Layout, penalized: np.ndarray) -> None:

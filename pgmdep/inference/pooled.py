@@ -5,8 +5,6 @@ For the score's variance, each process in turn sends the design rows of its bord
 only those of their own neighbours.
 """
 
-from dataclasses import replace
-
 import jax
 import numpy as np
 import pandas as pd
@@ -24,12 +22,8 @@ from pgmdep.support.parallel import blocks
 
 def common_centers(ground: Ground) -> Ground:
     """With the covariates centred alike in all processes."""
-    centers, means = (
-        part.mean(axis=0) if part.size else part[0]
-        for part in hosts.gather((ground.field.centers, ground.layout.means))
-    )
-    return replace(
-        ground, field=replace(ground.field, centers=centers), layout=replace(ground.layout, means=means)
+    return ground.with_centers(
+        *(part.mean(axis=0) for part in hosts.gather((ground.field.centers, ground.layout.means)))
     )
 
 

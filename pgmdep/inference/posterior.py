@@ -10,7 +10,7 @@ from pgmdep.ground.form import Ground, Labels
 from pgmdep.inference import interpolation, nuts
 from pgmdep.inference.calibration import Calibration, at_penalized_mode, at_unbounded_mple
 from pgmdep.inference.exchange import exchange_draws
-from pgmdep.inference.existence import NoEstimate, uniform_curvature
+from pgmdep.inference.existence import NoEstimate, check_size, uniform_curvature
 from pgmdep.inference.likelihoods import Exact, Quadratic
 from pgmdep.inference.mle import Start, find_start
 from pgmdep.inference.newton import maximize
@@ -22,8 +22,6 @@ from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.kernels.moments import penalized
 from pgmdep.support import limits
 from pgmdep.support.errors import ModelError
-
-_DIRECT_COST = 1e6  # nanoseconds per exact likelihood at which NUTS still takes about a minute
 
 
 @dataclass
@@ -42,6 +40,7 @@ class Sampling:
     def __post_init__(self) -> None:
         if not len(self.ground.layout.free):
             raise ModelError("The model has no free coefficient, so there is no posterior to sample.")
+        check_size(self.ground.layout)
         self.prior = build_prior(self.ground.layout)
 
     def run(self, likelihood: str) -> tuple[nuts.Draws, str, str]:
@@ -77,12 +76,15 @@ class Sampling:
         ):  # the pseudo-likelihood is then the likelihood
             calibration = at_penalized_mode(self.ground, self.labels)
             return self.pseudo(calibration, False), "exact", "the labels are independent, and there is no MLE"
+        chosen = "chosen because the MPLE does not exist; "
         if not self.ground.centered and self.prior.dimension <= max(len(self.labels.free), 10):
-            for attempt in (lambda: self.exact(_DIRECT_COST), self.exchange):
-                with contextlib.suppress(TooWide, NotMixed):
-                    if attempt != self.exchange or self.prior.dimension <= limits.EXCHANGE_DIMENSIONS:
-                        draws, name, remark = attempt()
-                        return draws, name, f"chosen because the MPLE does not exist; {remark}"
+            with contextlib.suppress(TooWide):
+                draws, name, remark = self.exact(limits.EXACT_NUTS_COST)
+                return draws, name, chosen + remark
+            if self.prior.dimension <= limits.EXCHANGE_DIMENSIONS:
+                with contextlib.suppress(NotMixed):
+                    draws, name, remark = self.exchange()
+                    return draws, name, chosen + remark
         remark = (
             "there is no MPLE, so it is calibrated only where the data inform it, and the prior sets the rest"
         )
@@ -121,7 +123,7 @@ class Sampling:
             self.bar.update(0)
             return exact.value(theta)
 
-        if exact.joint.plan.cost > _DIRECT_COST and (
+        if exact.joint.plan.cost > limits.EXACT_NUTS_COST and (
             stand_in := interpolation.interpolate(value, guess, layout, self.rng)
         ):
             draws = self.sample(stand_in, guess)

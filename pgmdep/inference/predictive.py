@@ -14,9 +14,10 @@ from pgmdep.support.parallel import blocks
 
 
 class Plan(NamedTuple):
-    """A kind of sampler, by its place in `KINDS`, and its steps between independent draws. More is safer."""
+    """A kind of sampler with the cost of its step, and its steps between independent draws. Greater is safer."""
 
-    kind: int
+    cost: int
+    kind: str
     thin: int
 
 
@@ -42,11 +43,12 @@ class Predictive:
         extremes = self.thetas[np.unique([cliques.argmin(axis=0), cliques.argmax(axis=0)])]
         probes = [self.thetas.mean(axis=0), *(extremes if len(self.thetas) > 1 else ())]
         samplers = [equilibrate(self.energy(theta), theta, rng) for theta in probes]
-        return max(Plan(list(KINDS).index(chains.name), thin) for chains, thin in samplers)
+        return max(Plan(chains.cost, chains.name, thin) for chains, thin, _ in samplers)
 
     def unchecked_plan(self) -> Plan:
         """For a prior, whose values are too far apart for any check: about 300 steps."""
-        return Plan(int(bool(self.energy().bonds) and not self.energy().tables), 25)
+        kind = KINDS["swendsen-wang" if self.energy().bonds and not self.energy().tables else "gibbs"]
+        return Plan(kind.cost, kind.name, 25)
 
     def states(self, plan: Plan, count: int, seed: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Some rows of `thetas` at a time, with `count` states for each: (count, variables, rows).
@@ -54,12 +56,12 @@ class Predictive:
         Each row has its own chain from random labels. With one plan and seed, two models share their
         random numbers, so the difference between their draws is far less noisy than either.
         """
-        kind, rng, energy = list(KINDS)[plan.kind], np.random.default_rng(seed), self.energy()
-        if kind == "tempering":
+        kind, rng, energy = plan.kind, np.random.default_rng(seed), self.energy()
+        if KINDS[kind].tempered:
             for row, theta in enumerate(self.thetas):
                 yield slice(row, row + 1), draw_labels(self.energy(theta), theta, count, rng)[0].T[..., None]
             return
-        width = 1 if self.ground.centered else int(np.clip(2 ** (21 - energy.work.bit_length()), 1, 64))
+        width = 1 if self.ground.centered else int(np.clip(2 ** (23 - energy.work.bit_length()), 8, 64))
         chains = start_chains(kind, energy, self.thetas[0], random_states(energy, width, rng), rng)
         for rows in blocks(len(self.thetas), width):
             chains.state = random_states(energy, width, rng)

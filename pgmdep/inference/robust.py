@@ -10,7 +10,7 @@ from pgmdep.inference.covariance import Sandwich
 from pgmdep.inference.mple import Mode
 from pgmdep.inference.newton import inverse
 from pgmdep.kernels.centering import design_at
-from pgmdep.kernels.moments import moments, probabilities
+from pgmdep.kernels.moments import moments, residuals
 from pgmdep.kernels.score_variance import score_covariances
 from pgmdep.support.arrays import symmetric_pattern
 from pgmdep.support.errors import EstimationError
@@ -55,10 +55,7 @@ def robust_sandwich(ground: Ground, labels: Labels, mode: Mode, ends: np.ndarray
     `ends` pairs each variable with itself too.
     """
     design, free = design_at(ground, labels, mode.theta), ground.layout.free
-    observed = design.labels == np.arange(1, design.classes)[:, None]
-    scores = design.gradients(
-        slice(None), observed - probabilities(design.logits(mode.theta))[0][1:], ground.layout.size
-    )[:, free]
+    scores = design.gradients(slice(None), residuals(design, mode.theta), ground.layout.size)[:, free]
     near = symmetric_pattern(ground.variables, ends)
     out, back = near[labels.free], near[:, labels.free]
     walks = np.cumsum(out @ np.diff(back.indptr))

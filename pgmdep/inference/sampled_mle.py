@@ -75,7 +75,7 @@ class Search:
 
     def simulate(self, theta: np.ndarray, draws: int) -> Sample:
         joint, series = self.likelihood.joint, []
-        for chains, thin in self.samplers:
+        for chains, thin, _ in self.samplers:
             if not np.array_equal(chains.theta, theta):
                 chains.aim(theta)
                 chains.advance(1, 6 * thin)
@@ -104,7 +104,7 @@ class Search:
     def step(self, sample: Sample, draws: int) -> Sample:
         """Move within the trust region, which shrinks for as long as the step overshoots."""
         step, gradient, information = self.newton(sample, sample.theta)
-        length, states = np.sqrt(step @ information @ step), [chains.state for chains, _ in self.samplers]
+        length, states = np.sqrt(step @ information @ step), [chains.state for chains, *_ in self.samplers]
         for _ in range(12):
             taken = step * min(1, self.radius / max(length, 1e-9))
             there = self.simulate(move(self.likelihood.layout, sample.theta, taken), draws)
@@ -112,7 +112,7 @@ class Search:
                 self.radius *= 2 if length > self.radius else 1
                 break
             self.radius = min(self.radius, length) / 3
-            for (chains, _), state in zip(self.samplers, states):
+            for (chains, *_), state in zip(self.samplers, states):
                 chains.state = state
         return there
 

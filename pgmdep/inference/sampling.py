@@ -10,12 +10,11 @@ from pgmdep.inference.chains import KINDS, GibbsChains
 from pgmdep.inference.diagnostics import effective_sizes, varying
 from pgmdep.kernels.elimination.exact import Elimination, TooWide
 from pgmdep.kernels.energy import Energy
+from pgmdep.support import limits
 from pgmdep.support.errors import EstimationError, ModelError
 
 METHODS = ("auto", "exact", *KINDS)
-_EXACT_COST = 1e8
 _LONGEST_ROUND = 2e10  # labels read, which bounds the time spent on a model that will not mix
-_READS = {"gibbs": 1, "swendsen-wang": 20, "tempering": 200}  # what a step costs, in sweeps
 
 
 class NotMixed(EstimationError):
@@ -23,10 +22,11 @@ class NotMixed(EstimationError):
 
 
 class Sampler(NamedTuple):
-    """Chains in equilibrium, and the steps between nearly independent draws."""
+    """Chains, the steps between their draws, and whether they have passed the check of mixing."""
 
     chains: GibbsChains
     thin: int
+    checked: bool = False
 
     def draw(self, count: int) -> np.ndarray:
         """Shape (variables, count)."""
@@ -80,11 +80,11 @@ def settle(chains: GibbsChains, longest: int) -> Sampler | None:
     draws, thin = 64 if energy.work < 2**20 else 32, 1
     chains.advance(1, draws // 2)
     while thin <= longest and (
-        thin <= 2 or thin * draws * width * energy.work * _READS[chains.name] < _LONGEST_ROUND
+        thin <= 2 or thin * draws * width * energy.work * chains.cost < _LONGEST_ROUND
     ):
         time = correlation_time(energy, chains.advance(draws, thin))
         if time <= draws / 12:
-            return Sampler(chains, int(np.ceil(1.5 * thin * max(time, 1))))
+            return Sampler(chains, int(np.ceil(1.5 * thin * max(time, 1))), checked=True)
         thin *= 2
     return None
 
@@ -102,19 +102,20 @@ def equilibrate(
     longest = {
         "gibbs": 128 if energy.tables or energy.work < 2000 else 16,
         "swendsen-wang": 32,
+        "field tempering": 8,
         "tempering": 64,
     }
     if method != "auto":
         longest = {method: 256}
     elif energy.tables or not energy.bonds:
-        del longest["swendsen-wang"]
+        del longest["swendsen-wang"], longest["field tempering"]
     for name, thin in longest.items():
         running = start_chains(name, energy, theta, opposite_states(energy, width, rng), rng, tick)
         if sampler := settle(running, thin):
             return sampler
     advice = "" if method == "auto" else " The default method may do better."
     raise NotMixed(
-        f"The sampler did not mix: after the longest runs of {' and '.join(longest)}, chains that began in "
+        f"The sampler did not mix: after the longest runs of {', '.join(longest)}, chains that began in "
         f"different states still disagree. At these parameters the model has modes that are far apart.{advice} "
         "For draws from one mode, unchecked, pass method='gibbs' with warmup= and thin= to simulate."
     )
@@ -129,7 +130,7 @@ def start_chains(
     tick: Callable[[int], object] = lambda steps: None,
 ) -> GibbsChains:
     """Chains of the named kind, aimed at `theta`."""
-    if method == "swendsen-wang" and energy.tables:
+    if method in ("swendsen-wang", "field tempering") and energy.tables:
         raise ModelError("Swendsen-Wang needs pair terms that only reward agreement. Use method='tempering'.")
     chains = KINDS[method](energy, state, rng)
     chains.tick = tick
@@ -151,7 +152,7 @@ def draw_labels(
         return Elimination(energy).draw(theta, draws, rng), method
     if method == "auto" and chains is None and energy.work < 2**18:
         with contextlib.suppress(TooWide):
-            return Elimination(energy, _EXACT_COST).draw(theta, draws, rng), "exact"
+            return Elimination(energy, limits.EXACT_DRAW_COST).draw(theta, draws, rng), "exact"
     try:
         sampler = equilibrate(energy, theta, rng, method, chains, tick)
     except NotMixed:

@@ -10,7 +10,7 @@ from pgmdep.ground.form import Ground, Labels
 from pgmdep.kernels.belief_propagation import beliefs, is_pairwise
 from pgmdep.kernels.energy import build_energy
 
-_EVIDENCE = 2.0  # the gain in the validation log-probability that it takes to leave the trained values
+_EVIDENCE = 4.0  # the gain in the validation log-probability that it takes to leave the trained values
 
 
 def tune_cliques(

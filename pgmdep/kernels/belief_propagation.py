@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse, special
 
 from pgmdep.kernels.energy import Energy
-from pgmdep.support.arrays import run_starts
+from pgmdep.support.arrays import pair_keys, run_starts
 
 _SWEEPS, _TOLERANCE, _DAMPING = 200, 1e-3, 0.3
 
@@ -13,8 +13,12 @@ def is_pairwise(energy: Energy) -> bool:
     return all(group.size == 2 for group in energy.tables)
 
 
-def beliefs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Class probabilities (variables, K), and whether the messages settled."""
+def beliefs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, float]:
+    """Class probabilities (variables, K), and the feedback, which is infinite if the messages did not settle.
+
+    The feedback is the mean over variables of their correlations with all neighbours but the closest: the factor
+    by which a disturbance spreads at each step. Near 1, loops matter.
+    """
     own = np.pad(energy.unary.logits(theta), [(1, 0), (0, 0)]).T.astype(np.float32)
     (first, second), potentials = _merged_pairs(energy, theta)
     if potentials.ndim == 1:  # a bond's table, over its largest entry, is `apart + gap * identity`
@@ -40,9 +44,24 @@ def beliefs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, bool]:
         messages = _DAMPING * messages + (1 - _DAMPING) * np.log(np.maximum(sent, 1e-30))
         total = own + receive @ messages.reshape(-1, energy.classes)
         previous, chances = chances, special.softmax(total, axis=1)
-        if settled := np.abs(chances - previous).max() < _TOLERANCE:
+        if np.abs(chances - previous).max() < _TOLERANCE:
             break
-    return special.softmax(total.astype(float), axis=1), bool(settled)
+    else:
+        return special.softmax(total.astype(float), axis=1), np.inf
+    if potentials.ndim == 1:
+        alike = (cavity[0] * cavity[1]) @ ones
+        agree = alike * (apart + gap)[:, 0] / np.maximum(apart[:, 0] + gap[:, 0] * alike, 1e-30)
+    else:
+        joint = cavity[0][:, :, None] * tables[0] * cavity[1][:, None]
+        agree = np.einsum("eaa->e", joint) / np.maximum(joint.sum(axis=(1, 2)), 1e-30)
+    chance = (chances[first] * chances[second]) @ ones
+    correlation, strongest = (
+        np.tile(np.abs(agree - chance) / np.maximum(1 - chance, 0.02), 2),
+        np.zeros(len(own)),
+    )
+    np.maximum.at(strongest, senders.ravel(), correlation)
+    feedback = (correlation.sum() - strongest.sum()) / len(own)
+    return special.softmax(total.astype(float), axis=1), float(feedback)
 
 
 def _merged_pairs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +73,7 @@ def _merged_pairs(energy: Energy, theta: np.ndarray) -> tuple[np.ndarray, np.nda
         potentials = np.concatenate([potentials[:, None, None] * np.eye(energy.classes), *tables])
         potentials = np.where((ends[0] > ends[1])[:, None, None], potentials.swapaxes(1, 2), potentials)
     ends = np.sort(ends, axis=0)
-    keys = ends[0].astype(np.int64) << 32 | ends[1]
+    keys = pair_keys(*ends)
     order = np.argsort(keys)
     starts = np.flatnonzero(run_starts(keys[order]))
     return ends[:, order[starts]], np.add.reduceat(potentials[order], starts)

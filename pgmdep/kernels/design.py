@@ -52,6 +52,11 @@ class Design:
     def weights(self) -> np.ndarray:
         return np.ones(len(self)) if self.counts is None else self.counts
 
+    @property
+    def observed(self) -> np.ndarray:
+        """Each row's class indicators, shape (K - 1, rows)."""
+        return self.labels == np.arange(1, self.classes)[:, None]
+
     def parts(self) -> list[slice]:
         """Blocks of rows that fit in the processor's cache."""
         return blocks(len(self), max(_BLOCK_ENTRIES // max(len(self.index), 4), 512))
@@ -59,7 +64,10 @@ class Design:
     def matrix(self, rows: Any) -> np.ndarray:
         """A few rows, dense."""
         dense = self.dense[rows] if isinstance(rows, slice) else self.dense.take(rows, axis=0)
-        return dense if self.sparse is None else np.hstack([dense, self.sparse[rows].toarray()])
+        if self.sparse is None:
+            return dense
+        _check_dense(len(dense), len(self.index))
+        return np.hstack([dense, self.sparse[rows].toarray()])
 
     def select(self, rows: Any) -> "Design":
         if isinstance(rows, slice) and rows == slice(0, len(self)):
@@ -94,8 +102,13 @@ class Design:
 
     def pointwise(self, theta: np.ndarray) -> np.ndarray:
         """The log-probability of each row's label."""
-        logits = np.pad(self.logits(theta), [(1, 0), (0, 0)])
-        return logits[self.labels, np.arange(len(self))] - np.logaddexp.reduce(logits)
+        logits = self.logits(theta)
+        top = logits.max(axis=0, initial=0)
+        return (
+            (logits * self.observed).sum(axis=0)
+            - top
+            - np.log(np.exp(-top) + np.exp(logits - top).sum(axis=0))
+        )
 
     def sum_rows(self, weights: np.ndarray) -> np.ndarray:
         """`weights @ [dense, sparse]`."""
@@ -137,25 +150,37 @@ class Design:
         """The same regression with equal rows as one weighted row, where that at least halves it."""
         if self.sparse is not None or self.counts is not None:
             return self
-        for design in (self.select(slice(None, None, max(len(self) // 2**14, 1))), self):
-            if (
-                design is self and len(self) > 2**15
-            ):  # blocks that fit in cache merge first, then their survivors
-                parts = list(
-                    each(lambda rows: self.select(rows)._distinct(), cuts := blocks(len(self), 2**15))
-                )
-                survivors = np.concatenate(
-                    [rows.start + examples for rows, (_, examples) in zip(cuts, parts)]
-                )
-                again, examples = self.select(survivors)._distinct()
-                starts = np.cumsum([0, *(len(examples) for _, examples in parts)])
-                groups = np.concatenate([again[start + own] for start, (own, _) in zip(starts, parts)])
-                examples = survivors[examples]
-            else:
-                groups, examples = design._distinct()
-            if len(examples) > len(design) * (0.5 if design is self else 0.9):
-                return self
-        return replace(self.select(examples), counts=np.bincount(groups).astype(float), source=groups)
+        sample = self.select(slice(None, None, max(len(self) // 2**14, 1)))
+        if len(sample._distinct()[1]) > 0.9 * len(sample):
+            return self
+        cuts = blocks(len(self), 2**15)  # blocks that fit in cache merge first, and then their survivors
+        groups, examples = zip(*each(lambda rows: self.select(rows)._distinct(), cuts))
+        survivors = np.concatenate([rows.start + own for rows, own in zip(cuts, examples)])
+        final, kept = self.select(survivors)._distinct()
+        if 2 * len(kept) > len(self):
+            return self
+        starts = np.cumsum([0, *map(len, examples)])
+        source = np.concatenate([final[start + own] for start, own in zip(starts, groups)])
+        return replace(self.select(survivors[kept]), counts=np.bincount(source).astype(float), source=source)
+
+
+def stack_designs(copies: list[Design]) -> Design:
+    """Designs of the same variables under different labels, one below another, each with an equal share."""
+    first = copies[0]
+    return replace(
+        first.select(np.tile(np.arange(len(first)), len(copies))),
+        dense=np.vstack([copy.dense for copy in copies]),
+        offset=None if first.offset is None else np.hstack([copy.offset for copy in copies]),  # type: ignore[type-var, misc]
+        counts=np.full(len(first) * len(copies), 1 / len(copies)),
+    )
+
+
+def _check_dense(rows: int, columns: int) -> None:
+    if 8 * rows * columns > limits.ARRAY_BYTES:
+        raise DataError(
+            f"{rows:,} nodes by {columns:,} dense columns need {limits.gigabytes(8 * rows * columns)}, over the "
+            f"limit of {limits.gigabytes(limits.ARRAY_BYTES)}. Use fewer coefficients, or a sparse entry of `arrays`."
+        )
 
 
 def build_design(ground: Ground, labels: Labels) -> Design:
@@ -163,32 +188,33 @@ def build_design(ground: Ground, labels: Labels) -> Design:
     field, others = ground.field, ground.classes - 1
     covariates, coefficients = len(field.columns), ground.clique_coefficients
     width = covariates + others * len(coefficients)
-    if 8 * ground.variables * width > limits.ARRAY_BYTES:
-        raise DataError(
-            f"{ground.variables:,} nodes by {width:,} columns need "
-            f"{limits.gigabytes(8 * ground.variables * width)}, over the limit of "
-            f"{limits.gigabytes(limits.ARRAY_BYTES)}. Use fewer coefficients, or a sparse entry of `arrays`."
-        )
-    changes = change_statistics(ground, labels.values).reshape(ground.variables, width - covariates)
-    dense = np.empty((ground.variables, width))
+    chosen, count = (
+        None if labels.free.all() else np.flatnonzero(labels.free),
+        int(np.count_nonzero(labels.free)),
+    )
+    _check_dense(count, width)
+    changes, dense = (
+        change_statistics(ground, labels).reshape(count, width - covariates),
+        np.empty((count, width)),
+    )
 
     def fill(rows: slice) -> None:
-        block = np.empty((width, rows.stop - rows.start))
+        block, variables = np.empty((width, rows.stop - rows.start)), rows if chosen is None else chosen[rows]
         for out, column, center in zip(block, field.columns, field.centers):
-            np.subtract(column[rows], center, out=out)
+            np.subtract(column[variables], center, out=out)
         block[covariates:] = changes[rows].T
         dense[rows] = block.T
 
-    for_each(fill, blocks(ground.variables, max(_BLOCK_ENTRIES // max(width, 1), 1024)))
+    for_each(fill, blocks(count, max(_BLOCK_ENTRIES // max(width, 1), 1024)))
     on_changes = np.tile(coefficients[:, None], (others, others))
     own_class = np.repeat(np.eye(others), len(coefficients), axis=0)
     gains, index = field.gain * (field.index >= 0), np.maximum(field.index, 0)
-    design = Design(
+    variables: Any = slice(None) if chosen is None else chosen
+    return Design(
         dense,
-        field.sparse,
+        field.sparse if field.sparse is None or chosen is None else field.sparse[chosen],
         np.vstack([index[:covariates], on_changes, index[covariates:]]),
         np.vstack([gains[:covariates], own_class, gains[covariates:]]),
-        None if field.offset is None else field.gain * field.offset,
-        labels.values,
+        None if field.offset is None else field.gain * field.offset[:, variables],
+        labels.values[variables],
     )
-    return design if labels.free.all() else design.select(np.flatnonzero(labels.free))

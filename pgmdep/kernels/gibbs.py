@@ -17,7 +17,7 @@ from pgmdep.kernels.energy import Energy
 from pgmdep.kernels.local import differences
 from pgmdep.kernels.random import uniform
 from pgmdep.kernels.schedule import Tier, schedule
-from pgmdep.support.arrays import Array, bucket, pad, spread
+from pgmdep.support.arrays import Array, bucket, pad, pair_keys, spread
 from pgmdep.support.parallel import blocks, each, workers
 
 _UNROLLED = 32
@@ -107,7 +107,7 @@ class Gibbs:
     def _lay_out(self, members: np.ndarray, row: np.ndarray | None, weight: np.ndarray | None) -> list[Any]:
         """Sort views of cliques, each with its own variable first, into every tier's slots."""
         members = self._position[members]
-        order = np.sort(members[0].astype(np.int64) << 32 | np.arange(members.shape[1])) & 0xFFFFFFFF
+        order = np.sort(pair_keys(members[0], np.arange(members.shape[1]))) & 0xFFFFFFFF
         counts, laid_out, done = np.bincount(members[0], minlength=self._length), [], 0
         for tier in self._tiers:
             here = counts[tier.start : tier.start + tier.slots]

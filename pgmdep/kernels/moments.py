@@ -119,9 +119,11 @@ def moments(design: Design, theta: np.ndarray) -> Moments:
     return Moments(float(sums[0]), design.to_theta(sums[1], size), lower + lower.T)
 
 
+def residuals(design: Design, theta: np.ndarray) -> np.ndarray:
+    """Each row's class indicators less their probabilities, shape (K - 1, rows)."""
+    return design.observed - probabilities(design.logits(theta))[0][1:]
+
+
 def score(design: Design, theta: np.ndarray) -> np.ndarray:
     """The gradient alone."""
-    observed = design.labels == np.arange(1, design.classes)[:, None]
-    return design.pull_back(
-        (observed - probabilities(design.logits(theta))[0][1:]) * design.weights, len(theta)
-    )
+    return design.pull_back(residuals(design, theta) * design.weights, len(theta))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmdep.ground.form import Ground, Group, Labels
 from pgmdep.kernels.local import contexts, differences
-from pgmdep.support.arrays import run_starts
+from pgmdep.support.arrays import pair_keys, run_starts
 from pgmdep.support.parallel import blocks, each
 
 
@@ -48,7 +48,7 @@ def pair_blocks(ground: Ground, labels: Labels, length: int) -> list[Callable[[]
             first, second = group.members[list(positions)]
             cliques = np.flatnonzero((first < second) & free[positions[0]] & free[positions[1]])
             if len(cliques):
-                keys = first[cliques].astype(np.int64) << 32 | second[cliques]
+                keys = pair_keys(first[cliques], second[cliques])
                 order = np.argsort(keys, kind="stable")
                 table = differences(group, positions)
                 links.append(_Link(group, positions, table, cliques[order], keys[order]))  # type: ignore[arg-type]

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from pgmdep.ground.form import Ground, Labels
 from pgmdep.kernels.centering import Centering
@@ -26,7 +25,7 @@ class Conditionals(NamedTuple):
         if merge and not ground.centered:
             design = design.merged()
         rows = bucket(len(design))
-        observed = pad(design.labels, rows) == np.arange(1, ground.classes)[:, None]
+        observed = pad(design.observed, rows, axis=1)
         centering = Centering.of(ground, labels.free) if ground.centered else None
         return place(cls(DeviceDesign.of(design, rows), centering, observed, pad(design.weights, rows)))
 

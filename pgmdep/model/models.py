@@ -34,6 +34,10 @@ class MarkovNetwork:
             if isinstance(value, Term) and name in _SETTINGS + _DIMENSIONS:
                 owner = "a setting of every model" if name in _SETTINGS else "a dimension in ArviZ"
                 raise ModelError(f"A term of {cls.__name__} is named {name!r}, which is {owner}. Rename it.")
+            if isinstance(value, str) and name in ("field", "formula", "beta"):
+                raise ModelError(
+                    f"{cls.__name__}.{name} is text. A term is written field = pg.Linear({value!r})."
+                )
             if isinstance(value, type) and issubclass(value, Term):
                 raise ModelError(f"{cls.__name__}.{name} lacks its brackets: write pg.{value.__name__}(...).")
             if isinstance(value, tuple | list) and any(isinstance(item, Term) for item in value):

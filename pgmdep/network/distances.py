@@ -11,7 +11,7 @@ from pgmdep.support.arrays import symmetric_pattern
 
 def skeleton(net: Network) -> sparse.csr_array:
     """Which nodes are joined, in any relation and either direction."""
-    return symmetric_pattern(len(net), np.hstack([relation.ends for relation in net._relations.values()]))
+    return symmetric_pattern(len(net), net._all_ends())
 
 
 def rings(

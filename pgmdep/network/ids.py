@@ -10,6 +10,10 @@ import pandas as pd
 from pgmdep.support.errors import DataError, listing
 
 
+def is_polars(value: Any) -> bool:
+    return type(value).__module__.startswith("polars")
+
+
 def as_index(values: Any) -> pd.Index:
     """A flat index of ids, in which tuples stay tuples."""
     if isinstance(values, pd.MultiIndex):
@@ -54,6 +58,11 @@ class NodeIds:
 
     def positions(self, ids: Any, what: str) -> np.ndarray:
         """Where each id stands in the node table."""
+        if isinstance(getattr(ids, "dtype", None), pd.CategoricalDtype) and not pd.isna(ids).any():
+            coded = pd.Categorical(ids)  # each distinct id is looked up once
+            found = self.index.get_indexer(coded.categories).astype(np.int32)[coded.codes]
+            if found.min(initial=0) >= 0:
+                return found
         wanted = as_index(ids)
         if isinstance(self.index, pd.RangeIndex) and self.index.step == 1 and wanted.dtype == np.int64:
             found = wanted.to_numpy() - self.index.start if self.index.start else wanted.to_numpy()
@@ -81,13 +90,18 @@ class NodeIds:
         if hasattr(values, "dims"):
             values = _one_draw(values, what)
         elif isinstance(values, Mapping):
-            values = pd.Series(list(values.values()), index=as_index(values))
+            values = pd.Series(list(values.values()), index=as_index(values).rename("id"))
         index = values.index
         if index.has_duplicates:
             raise DataError(f"{what} repeats the id {listing(index[index.duplicated()])}.")
         # A column of the user's own table is keyed by that table's rows, which need not be the ids.
         if index.is_(self.rows) or (index.equals(self.rows) and not index.isin(self.index).all()):
             return np.arange(len(index)), values
+        if index.name != "id" and index.equals(self.rows) and not index.equals(self.index):
+            raise DataError(
+                f"The index of {what} could be node ids or the node table's row labels, which differ. Pass "
+                ".rename_axis('id') of it to mean ids, or .to_numpy() to mean rows."
+            )
         return self.positions(index, what), values
 
     def align(self, values: Any, what: str) -> pd.Series:
@@ -104,7 +118,7 @@ class NodeIds:
         """A boolean mask over the nodes, from ids or from a mask."""
         if not pd.api.types.is_list_like(ids):
             raise DataError(f"{what} takes a list of node ids or a boolean mask, not {ids!r}.")
-        values = ids if hasattr(ids, "dtype") else as_index(ids)
+        values = ids if hasattr(ids, "dtype") and not is_polars(ids) else as_index(ids)
         if pd.api.types.is_bool_dtype(values.dtype):
             aligned = self.align(np.asarray(values) if isinstance(values, pd.Index) else values, what)
             if aligned.hasnans:

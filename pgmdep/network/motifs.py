@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmdep.network.relation import Relation
 from pgmdep.support import limits
-from pgmdep.support.arrays import spread
+from pgmdep.support.arrays import pair_keys, spread
 from pgmdep.support.errors import ModelError
 
 _CANDIDATES_PER_BLOCK = 2**19
@@ -23,7 +23,7 @@ def complete_subgraphs(relation: Relation, size: int) -> np.ndarray:
     rank = np.empty_like(nodes)
     rank[nodes] = np.arange(len(nodes))
     ends = rank[relation.ends]
-    keys = np.sort(ends.min(axis=0).astype(np.int64) << 32 | ends.max(axis=0))
+    keys = np.sort(pair_keys(np.minimum(*ends), np.maximum(*ends)))
     lower, upper = (keys >> 32).astype(np.int32), keys.astype(np.int32)
     row_end = np.cumsum(np.bincount(lower, minlength=len(nodes)))
     found, total = [np.empty((size, 0), np.int32)], 0
@@ -44,7 +44,7 @@ def complete_subgraphs(relation: Relation, size: int) -> np.ndarray:
         owner, step = spread(np.where(later >= size - len(members), later, 0))
         edge = edge[owner] + step + 1
         for member in members[1:]:
-            wanted = member[owner].astype(np.int64) << 32 | upper[edge]
+            wanted = pair_keys(member[owner], upper[edge])
             joined = keys[np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)] == wanted
             owner, edge = owner[joined], edge[joined]
         pending.append((np.vstack([members[:, owner], upper[edge]]), edge))

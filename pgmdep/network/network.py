@@ -3,7 +3,7 @@
 import copy
 import html
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from pgmdep.network import sources
-from pgmdep.network.ids import NodeIds, standard_names
+from pgmdep.network.ids import NodeIds, is_polars, standard_names
 from pgmdep.network.relation import Relation, build_relation
 from pgmdep.support.errors import DataError, listing
 
@@ -25,7 +25,8 @@ class Network:
             pandas and Polars frames both work, and so do libpysal weights.
         directed: Whether an edge runs from source to target; a dict sets it by relation. By default a
             list with every pair once, or every pair both ways, is undirected, and any other is an error.
-        arrays: Dense or sparse matrices by name, with one row per row of `nodes`.
+        arrays: Dense or sparse matrices by name, with one row per row of `nodes`. A data frame
+            is matched by its index.
     """
 
     def __init__(
@@ -50,6 +51,16 @@ class Network:
     def _read(self, edges: pd.DataFrame, name: str | None, directed: bool | None) -> Relation:
         what = "the edge table" if name is None else f"the edge table {name!r}"
         if hasattr(edges, "neighbors") and hasattr(edges, "weights"):  # libpysal lists each node's neighbours
+            listed = pd.Index(getattr(edges, "id_order", None) or edges.unique_ids)
+            if (
+                listed.equals(pd.RangeIndex(len(self)))
+                and not listed.equals(self.ids)
+                and listed.isin(self.ids).all()
+            ):
+                raise DataError(
+                    "The weights' ids 0, 1, 2... could be positions or node ids, and the nodes are in another order. "
+                    "Build the weights from this table with use_index=True, or sort the table by id."
+                )
             edges = sources.spatial_edges(edges)
             directed = sources.one_sided(edges) if directed is None else directed
         edges = standard_names(_frame(edges, what), ["source", "target", "weight"])
@@ -63,6 +74,8 @@ class Network:
     def _matrix(self, name: str, matrix: Any) -> Any:
         if name in self._nodes:
             raise DataError(f"{name!r} names both a column and an array. Rename one.")
+        if isinstance(matrix, pd.DataFrame) and len(matrix) == len(self):
+            matrix = matrix.iloc[np.argsort(self._ids.keyed(matrix, f"array {name!r}")[0])]
         try:
             matrix = (
                 sparse.csr_array(matrix, copy=True) if sparse.issparse(matrix) else np.array(matrix, float)
@@ -95,7 +108,7 @@ class Network:
         *,
         neighbors: int = 4,
         offsets: Sequence[Sequence[int]] | None = None,
-        periodic: bool = False,
+        periodic: bool | Sequence[bool] = False,
         mask: Any = None,
     ) -> "Network":
         """Make a node of every cell of 2-D or 3-D arrays. Ids are flat row-major positions.
@@ -105,7 +118,7 @@ class Network:
             neighbors: 4 or 8 in two dimensions; 6 (which 4 also gives), 18 or 26 in three.
             offsets: Steps to the neighbours, such as `[(0, 1), (1, 0), (0, 2)]`, in place of `neighbors`.
                 Each edge's step is in its `direction` column.
-            periodic: Whether opposite borders are joined.
+            periodic: Whether opposite borders are joined, for all axes or for each.
             mask: A boolean array, true at the cells to keep.
         """
         nodes, edges, shape = sources.lattice_tables(columns, neighbors, offsets, periodic, mask)
@@ -164,6 +177,32 @@ class Network:
             known = "one unnamed relation" if None in self._relations else listing(self._relations)
             raise DataError(f"{problem}: the network has {known}.")
         return self._relations[name]
+
+    def _all_ends(self) -> np.ndarray:
+        """The ends of all relations' edges, shape (2, edges)."""
+        return np.hstack([relation.ends for relation in self._relations.values()])
+
+    def _parts(self) -> dict[str, Any]:
+        """Everything that `_from_parts` needs, as plain data."""
+        relations = {
+            name: {f.name: getattr(r, f.name) for f in fields(r)} for name, r in self._relations.items()
+        }
+        return {
+            "nodes": self._nodes,
+            "relations": relations,
+            "arrays": self._arrays,
+            "grid": self._grid,
+            "coordinates": self._coordinates,
+        }
+
+    @classmethod
+    def _from_parts(
+        cls, nodes: pd.DataFrame, relations: Any, arrays: Any, grid: Any, coordinates: Any
+    ) -> "Network":
+        net = cls(nodes, pd.DataFrame(columns=["source", "target"]), arrays=arrays)
+        net._relations = {name: Relation(**parts) for name, parts in relations.items()}
+        net._grid, net._coordinates = grid, coordinates
+        return net
 
     def with_columns(self, /, **columns: Any) -> "Network":
         """A copy with node columns added or replaced. Series and simulated draws are matched by id."""
@@ -244,7 +283,7 @@ def as_network(net: Any) -> Network:
 
 
 def _frame(table: Any, what: str) -> pd.DataFrame:
-    if type(table).__module__.startswith("polars"):
+    if is_polars(table):
         return sources.from_polars(table)
     if not isinstance(table, pd.DataFrame):
         raise DataError(f"Expected a data frame as {what}, not {type(table).__name__}.")

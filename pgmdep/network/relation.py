@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pgmdep.support.arrays import run_starts
+from pgmdep.support.arrays import pair_keys, run_starts
 from pgmdep.support.errors import DataError
 
 
@@ -35,13 +35,13 @@ class Relation:
             source, target = np.minimum(source, target), np.maximum(source, target)
         if len(self) == 0:
             return np.full(len(source), -1)
-        wanted = _key(source, target)
+        wanted = pair_keys(source, target)
         found = np.minimum(np.searchsorted(self._keys, wanted), len(self) - 1)
         return np.where(self._keys[found] == wanted, found, -1)
 
     @cached_property
     def _keys(self) -> np.ndarray:
-        return _key(*self.ends)
+        return pair_keys(*self.ends)
 
     def select(self, keep: np.ndarray) -> "Relation":
         """The edges that a mask keeps."""
@@ -88,13 +88,6 @@ def build_relation(
     return replace(relation, merged=len(source) - len(relation), loops=int(loops))
 
 
-def _key(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    key = source.astype(np.int64)
-    key <<= 32
-    key |= target
-    return key
-
-
 def _merge(
     size: int,
     source: np.ndarray,
@@ -105,9 +98,9 @@ def _merge(
 ) -> tuple[Relation, np.ndarray]:
     """Sort the edges and merge their copies. Also marks the edges that were listed in both directions."""
     if directed:
-        keys = _key(source, target << 1)
+        keys = pair_keys(source, target << 1)
     else:  # the lowest bit keeps the direction in which the pair was listed
-        keys = _key(np.minimum(source, target), np.maximum(source, target) << 1 | (source > target))
+        keys = pair_keys(np.minimum(source, target), np.maximum(source, target) << 1 | (source > target))
     if len(attributes.columns):
         order = np.argsort(keys)
         keys, attributes = keys[order], attributes.take(order)

@@ -110,7 +110,7 @@ def lattice_tables(
     columns: Mapping[str, Any],
     neighbors: int,
     offsets: Sequence[Sequence[int]] | None,
-    periodic: bool,
+    periodic: bool | Sequence[bool],
     mask: Any,
 ) -> tuple[pd.DataFrame, pd.DataFrame, tuple[int, ...]]:
     """The cells of a lattice, the steps between them, and its shape."""
@@ -122,13 +122,17 @@ def lattice_tables(
     shape = next(iter(shapes.values()), ())
     if len(set(shapes.values())) != 1 or len(shape) not in (2, 3):
         raise DataError(f"A lattice needs 2-D or 3-D arrays of one shape, but their shapes are {shapes}.")
+    if np.shape(periodic) not in ((), (len(shape),)):
+        raise DataError(
+            f"periodic takes one value, or one for each of the {len(shape)} axes, not {periodic!r}."
+        )
     keep = np.ones(shape, bool) if mask is None else np.asarray(mask, bool)
     cells = np.where(keep, np.arange(keep.size).reshape(shape), -1)
     steps = _steps(len(shape), neighbors, offsets)
     ends = []
     for step in steps:
         target = np.roll(cells, [-move for move in step], range(len(shape)))
-        for axis, move in enumerate(() if periodic else step):
+        for axis, move in enumerate(np.where(periodic, 0, step)):
             beyond = slice(-move, None) if move > 0 else slice(0, -move)
             np.moveaxis(target, axis, 0)[beyond] = -1
         inside = keep & (target >= 0)

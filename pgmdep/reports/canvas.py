@@ -52,7 +52,7 @@ class Canvas:
         points = np.array(
             list(
                 nx.forceatlas2_layout(
-                    graph, max_iter=int(np.clip(3e8 / len(graph) ** 2, 30, 200)), seed=0
+                    graph, max_iter=int(np.clip(1.2e8 / len(graph) ** 2, 25, 200)), seed=0
                 ).values()
             )
         )
@@ -91,7 +91,7 @@ class Canvas:
             axis.imshow(image[0], cmap="gray_r", vmin=0, vmax=1, **options)
             return axis.imshow(image[1], **options, **colors)
         ends = np.stack(sparse.triu(skeleton(self.net)).nonzero(), axis=1)[:_MOST_EDGES]
-        faint = float(np.clip(20 / np.sqrt(len(ends) + 1), 0.08, 0.8))
+        faint = float(np.clip(400 / (len(ends) + 1), 0.02, 0.8))
         axis.add_collection(
             LineCollection(self.points[ends], colors="0.5", linewidths=0.6, alpha=faint, zorder=1)
         )

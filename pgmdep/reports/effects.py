@@ -35,7 +35,8 @@ def effects(
     equilibrium, and `spillover` is the difference. They are causal only if the model is.
 
     Args:
-        shifts: By column: an amount to add, one per node or for all; or for a text column, the new level.
+        shifts: By column: an amount to add, one per node or for all; or for a text or boolean column,
+            the new level.
         draws: Parameter values behind the intervals, from the posterior or the estimate's normal law.
     """
     check_result(result, "effects")
@@ -51,14 +52,9 @@ def effects(
         )
     problem, rng = result._problem, np.random.default_rng(seed)
     net, labels, outcomes = problem.net, problem.labels, problem.outcomes
-    columns = {name: (net.column(name), net._ids.align(shift, repr(name))) for name, shift in shifts.items()}
-    if wrong := [
-        name for name, (column, shift) in columns.items() if is_number(column) and not is_number(shift)
-    ]:
-        raise ModelError(f"The shift of {listing(wrong)} must be a number.")
     changed = {
-        name: column + shift.fillna(0) if is_number(column) else shift.fillna(column)
-        for name, (column, shift) in columns.items()
+        name: _shifted(name, net.column(name), net._ids.align(shift, repr(name)))
+        for name, shift in shifts.items()
     }
     shifted = problem.relower(net.with_columns(**changed), labels, problem.absent)
     uncertain = result._plausible(draws, rng)
@@ -88,6 +84,8 @@ def effects(
                 for k in range(ground.classes):
                     total[rows, :, k] += sign * (average @ (states == k).sum(axis=0)).T / _STATES
                 bar.update(len(states) * states.shape[2])
+    if not direct.any() and not total.any() and not shifted.net.nodes.equals(net.nodes):
+        raise ModelError(f"Shifting {listing(shifts)} changes nothing in this model. Does a term read it?")
     tables = {}
     for name, values in (("direct", direct), ("spillover", total - direct), ("total", total)):
         for (label, classes), shares in zip(outcomes.classes.items(), values.swapaxes(0, 1)):
@@ -102,3 +100,14 @@ def effects(
                 )
             tables[(name, label) if outcomes.several else name] = table
     return pd.concat(tables, names=["effect", *["label"] * outcomes.several, "class"])
+
+
+def _shifted(name: str, column: pd.Series, shift: pd.Series) -> pd.Series:
+    if column.dtype.kind == "b" and shift.dropna().isin([0, 1]).all():
+        return column.mask(shift.notna(), shift == 1)
+    if not is_number(column):
+        return shift.astype(object).fillna(column.astype(object))
+    if shift.dtype.kind not in "iuf" or column.dtype.kind == "b":
+        wanted = "True or False" if column.dtype.kind == "b" else "a number to add"
+        raise ModelError(f"{name!r} takes {wanted}, not {listing(shift.unique(), 3)}.")
+    return column + shift.fillna(0)

@@ -1,7 +1,7 @@
 """Goodness of fit: does the fitted model produce labellings like the observed one?"""
 
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -108,11 +108,24 @@ def gof(
         table.index.isin(inside),
     )
     table.score_test, table.simulated = test, simulated
-    if np.isfinite(test.z):
-        verdict = "The labels depend on each other further than the model allows. Add a term, or use mple(robust=True)."
-        text = f"Score test for a coupling at distance 2: z = {test.z:.2f}, p = {test.p_value:.2g}. "
-        table.remark = textwrap.fill(text + (verdict if test.p_value < 0.05 else "No sign of one."), 100)
+    table.remark = "\n".join(textwrap.fill(remark, 100) for remark in _remarks(table))
     return table
+
+
+def _remarks(table: GoodnessOfFit) -> Iterator[str]:
+    if (table.t_ratio[table.in_model].abs() > 4).any():
+        yield (
+            "Draws from the fit miss even its own statistics: it describes each node given its neighbours, but not "
+            "the network as a whole. Do not rely on simulations, effects or marginal maps from it."
+        )
+    z, p_value = table.score_test
+    if p_value >= 0.05:
+        yield f"Score test for a coupling at distance 2: z = {z:.2f}, p = {p_value:.2g}. No sign of one."
+    if p_value < 0.05:
+        yield (
+            f"Score test for a coupling at distance 2: z = {z:.2f}, p = {p_value:.2g}. The labels depend on each other "
+            "further than the model allows. Add a term or, on a large sparse network, use mple(robust=True)."
+        )
 
 
 def _measurer(
@@ -143,11 +156,18 @@ def _measurer(
                 {k: pd.Series(outcomes.decode(k, v), problem.net.ids)[present[k]] for k, v in parts.items()}
             )
             found |= {
-                name: float(f(table if outcomes.several else table.iloc[:, 0])) for name, f in extra.items()
+                name: _number(name, f(table if outcomes.several else table.iloc[:, 0]))
+                for name, f in extra.items()
             }
         return found
 
     return measure, names
+
+
+def _number(name: str, value: Any) -> float:
+    if np.size(value) != 1:
+        raise ModelError(f"The statistic {name!r} must be one number, but its shape is {np.shape(value)}.")
+    return float(np.ravel(value)[0])
 
 
 def score_test(result: Result, labels: Labels) -> ScoreTest:

@@ -25,32 +25,40 @@ def default_statistics(
         np.stack(sparse.triu(graph, format="csr").nonzero()).astype(np.int32),
         np.diff(graph.indptr),
     )
-    sets = {"agreeing edges": edges, "agreeing pairs at distance 2": pairs_two_apart(graph, 500_000)}
+    pairs = {"correlation across edges": edges, "correlation at distance 2": pairs_two_apart(graph, 500_000)}
     try:
         triangles = motifs.complete_subgraphs(Relation(len(degrees), edges, pd.DataFrame(), False), 3)
-        sets["triangles of one class"] = triangles[:, :: max(triangles.shape[1] // 500_000, 1)]
     except ModelError:  # too many to list
-        pass
+        triangles = np.zeros((3, 0), int)
+    triangles = triangles[:, :: max(triangles.shape[1] // 500_000, 1)]
 
     def measure(labels: np.ndarray) -> dict[str, float]:
         labels = labels[kept]
-        found = {
+        found: dict[str, Any] = {
             f"nodes of class {name}": np.count_nonzero(labels == k) for k, name in enumerate(classes) if k
         }
-        alike = {
-            name: (labels[members[1:]] == labels[members[0]]).all(axis=0) for name, members in sets.items()
-        }
-        found |= {name: np.count_nonzero(marks) for name, marks in alike.items() if len(marks)}
+        found |= {name: agreement(labels, ends) for name, ends in pairs.items() if ends.size}
+        if triangles.size:
+            found["triangles all of one class"] = np.count_nonzero(
+                (labels[triangles[1:]] == labels[triangles[0]]).all(axis=0)
+            )
         if np.ptp(degrees):
-            found["degree outside the first class"] = degrees[labels > 0].sum()
-        joined = edges[:, alike["agreeing edges"]]
+            found[f"total degree of class {classes[0]}"] = degrees[labels == 0].sum()
+        joined = edges.compress(labels[edges[0]] == labels[edges[1]], axis=1)
         sizes = np.bincount(
             connected_components(sparse.coo_array((np.ones(joined.shape[1]), joined), graph.shape), False)[1]
         )
         return found | {
-            "patches of one class": len(sizes),
-            "patches of one node": (sizes == 1).sum(),
+            "patches": len(sizes),
             "largest patch": sizes.max(),
-        }  # type: ignore[return-value]
+            "nodes unlike all neighbours": (sizes == 1).sum(),
+        }
 
     return measure
+
+
+def agreement(labels: np.ndarray, pairs: np.ndarray) -> float:
+    """How far pairs (2, count) agree beyond chance: Scott's pi, which for two classes is their correlation."""
+    ends = labels[pairs]
+    chance = ((np.bincount(ends.ravel()) / ends.size) ** 2).sum()
+    return float(((ends[0] == ends[1]).mean() - chance) / max(1 - chance, 1e-12))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pgmdep.compiler.lower import Problem, variable_mask
 from pgmdep.ground.form import Ground, Labels
+from pgmdep.inference.completions import Completions
 from pgmdep.inference.marginals import marginals
 from pgmdep.inference.sampling import draw_labels
 from pgmdep.kernels.centering import design_at
@@ -30,10 +31,15 @@ def conditionals(ground: Ground, labels: Labels, thetas: np.ndarray, rng: np.ran
     # The imputations saw each response's own label. Weighting them by 1 / p(that label) takes it out again.
     center = thetas.mean(axis=0)
     states = draw_labels(build_energy(ground, labels.latent, center), center, _IMPUTATIONS, rng)[0]
-    total, own = np.zeros((ground.classes, labels.free.sum())), labels.values[labels.free][None]
-    for state, theta in zip(states.T, np.resize(thetas, (_IMPUTATIONS, len(center)))):
-        chances = probabilities(design_at(ground, labels.completed(state), theta).logits(theta))[0]
-        total += chances / np.maximum(np.take_along_axis(chances, own, 0), 1e-100)
+    completions, some = Completions(ground, labels), np.resize(thetas, (_IMPUTATIONS, len(center)))
+    total, moving = np.empty((ground.classes, len(completions.moving))), 0
+    for state, theta in zip(states.T, some):
+        design = completions.design(state, theta)
+        chances = probabilities(design.logits(theta))[0]
+        moving += chances / np.maximum(np.take_along_axis(chances, design.labels[None], 0), 1e-100)
+    total[:, completions.moving] = moving
+    for design in completions.steady(center):
+        total[:, ~completions.moving] = sum(probabilities(design.logits(theta))[0] for theta in thetas)
     return (total / total.sum(axis=0)).T
 
 

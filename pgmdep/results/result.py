@@ -131,8 +131,8 @@ class Result(ABC):
         Args:
             net: The fitted network by default. Another one is encoded as the fitted one was.
             given: Whose labels to use: `"known"` for all that are known, some ids, or `None` for no one's.
-            method: `"exact"`, `"bp"` (belief propagation) or `"gibbs"`. `"auto"` is exact where that is quick,
-                else Gibbs where that is, else `"bp"`. After a penalised or neural fit it is `"bp"`.
+            method: `"exact"`, `"bp"` (belief propagation) or `"gibbs"`. `"auto"` is exact where that is
+                quick, else Gibbs. After a penalised or neural fit it tries `"bp"` first.
             missing: `"ignore"` drops the cliques among the predicted nodes, so each sees its given
                 neighbours alone.
         """

@@ -4,7 +4,7 @@ The model is code, so it is not stored. It is lowered again on loading, and must
 """
 
 import os
-from dataclasses import fields
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,7 @@ from pgmdep.inference.priors import build_prior
 from pgmdep.kernels.design import build_design
 from pgmdep.kernels.networks import DeviceField
 from pgmdep.model.models import as_model
-from pgmdep.network.ids import NodeIds
 from pgmdep.network.network import Network
-from pgmdep.network.relation import Relation
 from pgmdep.results import archive
 from pgmdep.results.fit import LikelihoodFit, PseudoLikelihoodFit
 from pgmdep.results.posterior import Posterior
@@ -32,19 +30,13 @@ from pgmdep.support.errors import Error, ModelError, listing
 
 
 def save(result: Result, path: str | os.PathLike[str]) -> None:
-    problem, net = result._problem, result.net
-    relations = {name: {f.name: getattr(r, f.name) for f in fields(r)} for name, r in net._relations.items()}
+    problem = result._problem
     content = {
-        "net": {
-            "nodes": net._nodes,
-            "relations": relations,
-            "arrays": net._arrays,
-            "grid": net._grid,
-            "coordinates": net._coordinates,
-        },
+        "net": result.net._parts(),
         "labels": tuple(problem.labels),
         "modelled": problem.modelled,
         "absent": problem.absent,
+        "centers": (problem.ground.field.centers, problem.ground.layout.means),
         "networks": {
             name: [np.asarray(leaf) for leaf in jax.tree.leaves(p)] for name, p in result._networks.items()
         },
@@ -83,7 +75,7 @@ def _numbers(result: Any) -> dict[str, Any]:
 def load(path: str | os.PathLike[str], model: Any) -> Result:
     """Open what `result.save(path)` wrote. `model` must be the model that was fitted."""
     content, model = archive.read(Path(path)), as_model(model)
-    net, saved = _network(content["net"]), content["description"]
+    net, saved = Network._from_parts(**content["net"]), content["description"]
     different = f"{Path(path).name} was fitted with a different model"
     try:
         outcomes = Outcomes.find(model, net, observed=True)
@@ -95,6 +87,14 @@ def load(path: str | os.PathLike[str], model: Any) -> Result:
         for what, found in _description(problem).items():
             if found != saved[what]:
                 raise ModelError(f"its {what} are {listing(saved[what])}, and this one's {listing(found)}")
+        if any(
+            ours.shape != theirs.shape
+            for ours, theirs in zip(
+                (problem.ground.field.centers, problem.ground.layout.means), content["centers"]
+            )
+        ):
+            raise ModelError("it fixes or bounds other coefficients")
+        problem = replace(problem, ground=problem.ground.with_centers(*content["centers"]))
         result = _result(problem, content["numbers"], _networks(problem, content["networks"]))
     except Error as error:
         raise ModelError(f"{different}: {error}") from error
@@ -102,14 +102,6 @@ def load(path: str | os.PathLike[str], model: Any) -> Result:
         if not np.allclose(found, content["probe"][what], rtol=1e-4, atol=1e-6, equal_nan=True):
             raise ModelError(f"{different}: the terms have the same names, but other {what}.")
     return result
-
-
-def _network(stored: dict[str, Any]) -> Network:
-    net, nodes = object.__new__(Network), stored["nodes"]
-    net._ids, net._nodes, net._arrays = NodeIds(nodes.index, nodes.index), nodes, stored["arrays"]
-    net._relations = {name: Relation(**parts) for name, parts in stored["relations"].items()}
-    net._grid, net._coordinates = stored["grid"], stored["coordinates"]
-    return net
 
 
 def _networks(problem: Problem, stored: dict[str, list[np.ndarray]]) -> dict[str, Any]:

@@ -40,6 +40,14 @@ def group_rows(columns: Iterable[np.ndarray], size: int) -> tuple[np.ndarray, np
     return groups, examples
 
 
+def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One integer per pair, which sorts by `first` and then by `second`. They are `key >> 32` and its low 32 bits."""
+    keys = first.astype(np.int64)
+    keys <<= 32
+    keys |= second
+    return keys
+
+
 def run_starts(keys: np.ndarray) -> np.ndarray:
     """Mark the first of each run of equal keys."""
     first = np.ones(len(keys), bool)

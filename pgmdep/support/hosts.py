@@ -13,10 +13,17 @@ from pgmdep.support.errors import EstimationError, ModelError, listing
 
 def gather(tree: Any) -> Any:
     """Every process's arrays, stacked along a new first axis."""
-    with jax.enable_x64(True):
-        return jax.tree.map(
-            lambda leaf: np.asarray(multihost_utils.process_allgather(np.asarray(leaf))), tree
+
+    def stacked(leaf: Any) -> np.ndarray:
+        leaf = np.asarray(leaf)
+        return (
+            np.asarray(multihost_utils.process_allgather(leaf))
+            if leaf.size
+            else np.stack([leaf] * jax.process_count())
         )
+
+    with jax.enable_x64(True):
+        return jax.tree.map(stacked, tree)
 
 
 def join(tree: Any) -> Any:

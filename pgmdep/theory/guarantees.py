@@ -19,6 +19,11 @@ from pgmdep.theory import dagan, he_zhang
 from pgmdep.theory.checks import check_delta
 from pgmdep.theory.constants import largest_feature, main_group
 
+_LEGEND = (
+    "In the table, noise is the standard error of a coefficient's effect on a typical node's log-odds (an "
+    "intercept's at the covariates' means), and collinearity the share of its column that the others explain."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Guarantees:
@@ -65,8 +70,11 @@ def guarantees(result: Result, *, delta: float = 0.05) -> Guarantees:
     gram = None if flexible else uniform_curvature(design, ground.layout)
     thetas = None if flexible else result._plausible(4000, np.random.default_rng(0))
     parameters = _parameters(ground, gram, thetas)
+    part = ["This covers only this process's responses."] * ("shared" in result._remarks)
     sections = {
-        "What this network identifies": _identified(parameters, flexible),
+        "What this network identifies": part
+        + _identified(parameters, flexible)
+        + [_LEGEND] * bool(len(parameters)),
         "Dagan et al. (2021): rates for the MPLE": _dagan(result, design, gram, delta, values),
         "He and Zhang (2014): a sample size for the MLE": _he_zhang(result, thetas, delta, values),
     }
@@ -84,7 +92,10 @@ def _parameters(ground: Ground, gram: np.ndarray | None, thetas: np.ndarray | No
     shared = 1 - 1 / np.diag(inverse(gram + np.diag(1e-12 * np.diag(gram) + 1e-100))) / np.maximum(
         np.diag(gram), 1e-100
     )
-    verdict = np.select([noise < 0.5, noise < 1.5], ["yes", "weakly"], "no")
+    signal = np.abs(thetas.mean(axis=0))[layout.free] / thetas.std(axis=0)[layout.free]
+    verdict = np.select(
+        [(noise < 0.75) | (signal > 5), (noise < 2) | (signal > 2.5)], ["yes", "weakly"], "no"
+    )
     table = {"noise": noise, "collinearity": np.clip(shared, 0, 1), "identified": verdict}
     return pd.DataFrame(table, [layout.names[position] for position in layout.free])
 
@@ -141,14 +152,18 @@ def _dagan(
             else "(strong dependence, which they allow at the cost of a larger constant)."
         ),
         f"||A||_F^2 = {frobenius**2:,.4g} is the sample size that is guaranteed for beta, out of {n:,} responses. "
-        + ("That is small, so beta may be inestimable." if frobenius**2 < 25 else ""),
+        + (
+            "That is small, from large neighbourhoods or a few hubs, so in the worst case beta is inestimable."
+            if frobenius**2 < 25
+            else ""
+        ),
     ]
     rate, name = _rate(result, design, gram, frobenius, delta, values, lines)
     values["rate"] = rate
     judgement = (
         "so it is vacuous here"
         if rate >= 1
-        else "so the error is guaranteed to be small, up to that constant"
+        else "which is informative unless strong dependence or a large field makes that constant large"
     )
     return [
         *lines,

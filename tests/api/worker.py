@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tempfile
 
 import jax
 import numpy as np
@@ -54,6 +55,12 @@ def own_part(net):
     return pg.Network(part.nodes.sample(frac=1, random_state=rank), part.edges), net.ids[own]
 
 
+def saved(fit):
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(f"{folder}/fit")
+        return pg.load(f"{folder}/fit", fit.model)
+
+
 def report(**options):
     net, pairwise = network(), pg.Potts("y ~ x")
     part, own = own_part(net) if options else (net, None)
@@ -62,7 +69,7 @@ def report(**options):
     draws = pg.simulate(pairwise, net, params, draws=8, chains=4, warmup=5, seed=0, progress=False, **options)
     return {
         "templates": pg.mple(Model(), part, responses=own, **options).summary().to_numpy().tolist(),
-        "pairs": pg.mple(pairwise, net, **options).summary().to_numpy().tolist(),
+        "pairs": saved(pg.mple(pairwise, net, **options)).summary().to_numpy().tolist(),
         "chains": posterior._draws.theta[..., -1].mean(axis=1).tolist(),
         "draws": draws.sum("node").to_numpy().tolist(),
     }

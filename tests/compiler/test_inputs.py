@@ -68,7 +68,9 @@ def test_a_bad_covariate_is_named_with_its_node(net, bad, formula):
     spoiled, model = net.with_columns(x=net.nodes.x.where(net.ids != 17, bad)), pg.Ising(f"y ~ {formula}")
     with pytest.raises(pg.DataError, match=r"'x' is (nan|inf) at node 17.*responses="):
         pg.mple(model, spoiled)
-    same_fit(pg.mple(model, spoiled, responses=net.ids != 17), pg.mple(model, net, responses=net.ids != 17))
+    np.testing.assert_allclose(
+        *(pg.mple(model, one, responses=net.ids != 17).fitted() for one in (spoiled, net))
+    )
     same_fit(pg.mple(pg.Ising("y ~ z"), spoiled), pg.mple(pg.Ising("y ~ z"), net))
 
 
@@ -202,3 +204,49 @@ def test_several_relations_need_a_name(net):
         beta = pg.Coupling(by="direction")
 
     same_fit(pg.mple(Named(), two), pg.mple(ByLevel(), net))
+
+
+def test_small_integers_do_not_overflow(net):
+    model, height = pg.Ising("y ~ a + I(a**2) + a:b"), (net.nodes.x * 300 + 1500).round()
+    same_fit(
+        *(
+            pg.mple(model, net.with_columns(a=height.astype(kind), b=(net.ids % 90).astype(kind)))
+            for kind in ("int16", float)
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("x^2", r"I\(x\*\*2\)"),
+        (".", "List the columns"),
+        ("offset(z)", "pg.Offset"),
+        ("(1|z)", "random effects"),
+        ("age", r"'\.'.*C\(age\)"),
+    ],
+)
+def test_habits_from_other_tools_get_advice(net, formula, message):
+    with pytest.raises(pg.Error, match=message):
+        pg.mple(
+            pg.Ising(f"y ~ {formula}"),
+            net.with_columns(age=np.resize(["13", "14", "15", "16", "."], len(net))),
+        )
+
+
+def test_powers_of_sums_and_python_operators_are_no_slips(net):
+    np.testing.assert_allclose(
+        *(pg.mple(pg.Ising(f"y ~ {f}"), net).fitted() for f in ("(x + z)**2", "x * z"))
+    )
+    assert len(pg.compile(pg.Ising("y ~ I((x > 0) | (z**2 > 1)) + {x**2}"), net).names["field"]) == 3
+
+
+def test_a_formula_in_place_of_a_term():
+    with pytest.raises(pg.ModelError, match=r"pg.Linear\('x'\)"):
+        type("Model", (pg.Ising,), {"field": "x"})
+
+
+@pytest.mark.parametrize("value", ["oak", 0])
+def test_a_label_compared_with_what_it_never_is(net, value):
+    with pytest.raises(pg.ModelError, match="sees the classes as"):
+        pg.compile(with_template(lambda self, y, x: (y[0] == y[1]) & (y[0] != value)), net)

@@ -117,3 +117,14 @@ def test_a_term_must_name_its_label():
 
     with pytest.raises(pg.ModelError, match="'beta' needs label="):
         pg.simulate(Vague(classes=[0, 1]), nx.path_graph(3), {})
+
+
+def test_one_label_is_predicted_from_the_other():
+    class Known(Mixed):
+        on_a = pg.Linear("x", label="a", fixed={"x": 0.6})
+        on_b = pg.Linear("1", label="b", fixed=PARAMS["on_b"])
+
+    net = network(nx.path_graph(100), x=np.resize(X, 100))
+    fit = pg.mple(Known(), net.with_columns(**pg.simulate(Mixed(), net, PARAMS, seed=0)))
+    found = fit.predict(PATH.with_columns(b=np.nan))["b"]
+    np.testing.assert_allclose(found.loc[0], special.softmax([0, 0.3, -0.4 + fit.params["across"]]))

@@ -64,6 +64,16 @@ SAVINGS = {
     "padded title": lambda t: "Survey;;;\n;;;\n" + t.to_csv(index=False, sep=";"),
     "spaces round cells": lambda t: t.to_csv(index=False).replace(",", " , "),
     "trailing separators": lambda t: t.to_csv(index=False).replace("\n", ",\n"),
+    "R's write.table": lambda t: t.to_csv(sep=" ", quoting=2).removeprefix('"" '),
+    "old Mac line ends": lambda t: t.to_csv(index=False, lineterminator="\r"),
+    "trailing separators below the header": lambda t: (
+        t.to_csv(index=False).replace("\n", ",,\n").replace(",,\n", "\n", 1)
+    ),
+    "from and to, as floats": lambda t: (
+        t.astype({c: float for c in t if c == "source"})
+        .rename(columns={"source": "from", "target": "to"})
+        .to_csv(index=False)
+    ),
     "row names": lambda t: t.to_csv(),
 }
 
@@ -94,8 +104,11 @@ def test_ids_survive(ids, tmp_path):
         ("id,y\n1,yes\n2,Yes\n3,yes \n4,no\n", "source,target\n1,2\n", "case or spaces"),
         ("id,Y\n1,0\n2,1\n", "source,target\n1,2\n", "case-sensitive, and there is 'Y'"),
         ("name,y\n0,0\n1,1\n", "source,target\n0,1\n", "needs a column `id`"),
-        ("id,y\n1,0\n2,1\n", "from,to\n1,2\n", "source and target, but has 'from', 'to'"),
-        ("id,y\n1,0\n2,1\n", "source,target\n1,2,3\n", "edges.csv cannot be read"),
+        ("id,y\n1,0\n2,1\n", "1,2\n2,1\n", "header that names source and target"),
+        ("id,y\n1,0\n2,1\n", "source,target\n1,2,3\n", "more cells in some rows"),
+        ("id,y\n1,0\n2,1\n", "source,target\n1,2\n2,\n", "target is blank"),
+        ("id,y\n1,0\n2,1\nTotal,1\n", "source,target\n1,2\n", "ends with a row 'Total'"),
+        ("id,y\n1,a\nid,y\n2,b\n", "source,target\n1,2\n", "repeats its header"),
         ("id\ty\n1\t1,250\n2\t2,500\n", "source,target\n1,2\n", "decimals or thousands"),
         ("id,y,y\n1,0,0\n", "source,target\n", "repeats the column 'y'"),
         ("", "source,target\n", "nodes.csv is empty"),
@@ -129,3 +142,31 @@ def test_other_containers_give_the_same_fit(clean, tmp_path):
         pg.Network(nodes, libpysal.graph.Graph.from_W(weights)),
     ):
         pd.testing.assert_frame_equal(pg.mple(MODEL, other).summary(), pg.mple(MODEL, net).summary())
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "id;z;x\n1;0,5;1.200\n2;1,5;950\n",
+        "id;z;x\n1;0,5;1.200,0\n2;1,5;950\n",
+        'id,z,x\n1,0.5,"1,200"\n2,1.5,950\n',
+        ",z,x\n1,0.5,1200\n2,1.5,950\n,,\n",
+    ],
+)
+def test_thousands_marks_and_row_names(nodes, tmp_path):
+    assert read(tmp_path, nodes, "source,target\n1,2\n").nodes.to_dict() == {
+        "z": {1: 0.5, 2: 1.5},
+        "x": {1: 1200, 2: 950},
+    }
+
+
+def test_weights_by_position_are_not_matched_to_shuffled_ids():
+    with pytest.raises(pg.DataError, match="use_index=True"):
+        pg.Network(pd.DataFrame(index=[2, 0, 3, 1]), libpysal.weights.lat2W(2, 2))
+
+
+def test_a_polars_mask():
+    nodes = pl.DataFrame({"id": [5, 6, 7]})
+    assert list(
+        pg.Network(nodes, pl.DataFrame({"source": [5], "target": [6]})).subgraph(nodes["id"] > 5).ids
+    ) == [6, 7]

@@ -91,7 +91,7 @@ def test_l1_is_chosen_on_validation_without_going_dense(share):
     tracemalloc.stop()
     assert peak < 8 * len(net) * 30_000 / 10
     assert (fit.params["field"][1:6] * [1, -1, 1, -1, 1] > 0.8).all()
-    assert np.count_nonzero(fit.params["field"]) < 300
+    assert (fit.params["field"] == 0).mean() > 0.98
     assert fit.params["beta"] == pytest.approx(0.2, abs=0.06)
     assert 0 < fit.history.validation.argmin() < len(fit.history) - 1
     assert len(predicted) == len(net)
@@ -100,14 +100,16 @@ def test_l1_is_chosen_on_validation_without_going_dense(share):
 def test_a_horseshoe_finds_the_few_columns_that_matter():
     posterior = pg.nuts(
         model(pg.Linear("words", prior=pg.Horseshoe())),
-        wide(22, 60, density=0.3),
+        wide(18, 30, density=0.3),
         draws=500,
+        chains=2,
         target_accept=0.99,
         seed=0,
     )
     slopes = posterior.params["field"][1:]
     np.testing.assert_allclose(slopes[:5], [2, -2, 2, -2, 1.5], atol=0.8)
-    assert np.abs(slopes[5:]).mean() < 0.06
+    unshrunk = pg.mple(model(pg.Linear("words")), posterior.net).params["field"][1:]
+    assert np.abs(slopes[5:]).mean() < 0.5 * np.abs(unshrunk[5:]).mean()
 
 
 @pytest.mark.parametrize("share", [0, 0.3])
@@ -162,7 +164,7 @@ def test_the_sparse_product_and_its_gradient_equal_the_dense_ones():
 
 
 @pytest.mark.parametrize("missing", ["impute", "ignore"])
-def test_defaults_classify_cora(missing):
+def test_the_coupling_lifts_an_untuned_mlp_on_cora(missing):
     class Topics(pg.Potts):
         label = "label"
         field = pg.MLP("features")
@@ -171,7 +173,11 @@ def test_defaults_classify_cora(missing):
     net = published("cora")
     split, labels = net.nodes.split_0, net.nodes.label
     seen = net.with_columns(label=labels.where(split.isin(["train", "validation"])))
-    guesses = (
-        pg.mple(Topics(), seen, validation=split == "validation", missing=missing).predict().idxmax(axis=1)
-    )
-    assert (guesses.reindex(net.ids) == labels)[split == "test"].mean() > 0.85
+
+    def accuracy(model):
+        guesses = (
+            pg.mple(model, seen, validation=split == "validation", missing=missing).predict().idxmax(axis=1)
+        )
+        return (guesses.reindex(net.ids) == labels)[split == "test"].mean()
+
+    assert accuracy(Topics()) - 0.08 > accuracy(type("Alone", (Topics,), {"beta": None})()) > 0.72

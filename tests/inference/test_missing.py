@@ -124,3 +124,45 @@ def test_separation_is_found_through_imputation():
     net = lattice()
     with pytest.raises(pg.EstimationError, match=r"does not exist.*field\[x\]"):
         pg.mple(MODEL, hide(net.with_columns(y=np.sign(net.nodes.x)), 0.2))
+
+
+def test_a_bound_that_binds_acts_as_a_fixed_value():
+    def fit(**options):
+        return pg.mple(
+            type(
+                "Model",
+                (pg.Ising,),
+                {"label": "y", "field": pg.Linear("x", **options), "beta": pg.Coupling()},
+            ),
+            net,
+        )
+
+    net = hide(lattice(60), 0.5)
+    bounded, fixed = fit(bounds={"x": (None, 0.2)}), fit(fixed={"x": 0.2})
+    np.testing.assert_allclose(bounded.summary().estimate, fixed.summary().estimate, atol=0.004)
+
+
+def test_a_few_missing_labels_change_little():
+    net = lattice(40)
+    whole, gappy = pg.mple(MODEL, net), pg.mple(MODEL, hide(net, 0.005))
+    assert (np.abs(gappy.summary().estimate - whole.summary().estimate) < 0.3 * whole.summary().se).all()
+    np.testing.assert_allclose(gappy.summary().se, whole.summary().se, rtol=0.02)
+    assert (gappy.fitted() - whole.fitted()).abs().median().max() < 0.005
+
+
+def test_a_model_with_nothing_free_imputes():
+    class Known(pg.Ising):
+        label = "y"
+        beta = pg.Coupling(fixed=0.5)
+
+    assert pg.mple(Known(), network(nx.path_graph(3), y=[1, np.nan, -1])).predict().loc[
+        1, 1
+    ] == pytest.approx(0.5)
+
+
+def test_leaving_one_out_counts_the_parameters():
+    import arviz as az
+
+    posterior = pg.nuts(MODEL, hide(lattice(20), 0.3), log_likelihood=True, draws=400, chains=2, seed=0)
+    found = az.loo(posterior.idata)
+    assert 2 < (found.p_loo if hasattr(found, "p_loo") else found.p) < 6

@@ -29,6 +29,7 @@ def matches(draws, table):
         *((name, method) for name in CASES for method in ("exact", "gibbs")),
         *((name, "swendsen-wang") for name in BONDS_ONLY),
         *((name, "tempering") for name in ("spin", "compatibility", "binary templates")),
+        ("potts", "field tempering"),
     ],
 )
 def test_samplers_match_enumeration(name, method):
@@ -117,3 +118,15 @@ def test_a_seed_fixes_the_draws(options):
     assert set(one.values.flat) == {"ash", "oak", "elm"}
     assert one.equals(again)
     assert not one.equals(other)
+
+
+def test_a_cold_graph_pinned_by_a_mixed_field():
+    graph = nx.complete_bipartite_graph(4, 4)
+    graph.add_edges_from((hub, leaf) for leaf in range(8, 308) for hub in (leaf % 4, 4 + leaf // 4 % 4))
+    field = np.append([0.05] * 8, np.resize([1.2, -1.2], 300) * np.resize([1] * 16 + [-1] * 16, 300))
+    net, model, params = network(graph, h=field), pg.Ising("y ~ 0 + h"), {"field": [1], "beta": 0.6}
+    exact, drawn = (
+        pg.simulate(model, net, params, draws=n, method=m, seed=0)
+        for n, m in ((4000, "exact"), (400, "field tempering"))
+    )
+    assert float(drawn[:, :8].mean()) == pytest.approx(float(exact[:, :8].mean()), abs=0.15)

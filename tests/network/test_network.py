@@ -137,3 +137,15 @@ def test_cliques_equal_brute_force(size, seed):
     graph = nx.gnp_random_graph(16, 0.55, seed=seed)
     found = pg.Cliques(size).members(pg.Network.from_networkx(graph))
     assert sorted(tuple(sorted(clique)) for clique in found.T) == cliques(graph, size)
+
+
+def test_an_index_that_could_be_rows_or_ids_is_refused():
+    nodes = pd.DataFrame({"id": [2, 0, 3, 1], "v": [20, 0, 30, 10]})
+    net = pg.Network(nodes, edge_table([(1, 2)]), arrays={"m": nodes.set_index("id").sort_index()})
+    assert net.arrays["m"].ravel().tolist() == [20, 0, 30, 10]
+    with pytest.raises(pg.DataError, match="node ids or the node table's row labels"):
+        net.with_columns(w=pd.Series(nodes.v.to_numpy()))
+
+
+def test_a_cylinder():
+    assert len(pg.Network.from_lattice({"x": np.zeros((6, 6))}, periodic=(True, False)).edges) == 66

@@ -82,7 +82,7 @@ def test_the_mle_matches_its_own_statistics():
     assert table.observed["beta"] == pg.compile(MODEL, net).statistics()["beta"]
     assert table.observed["corner"] == net.nodes.y[:2].sum()
     alike = nx.subgraph_view(net.to_networkx(), filter_edge=lambda a, b: net.nodes.y[a] == net.nodes.y[b])
-    assert table.observed["patches of one class"] == nx.number_connected_components(alike)
+    assert table.observed["patches"] == nx.number_connected_components(alike)
 
 
 def test_posterior_predictive_checks_are_wider_and_catch_independence():
@@ -92,7 +92,9 @@ def test_posterior_predictive_checks_are_wider_and_catch_independence():
     net = lattice(24)
     point, bayes = (pg.gof(verb(MODEL, net, seed=0), draws=300, seed=0) for verb in (pg.mple, pg.nuts))
     assert bayes.sd["beta"] / point.sd["beta"] == pytest.approx(np.sqrt(2), rel=0.2)
-    assert pg.gof(pg.mple(Independent("y ~ x"), net), draws=100, seed=0).t_ratio["agreeing edges"] > 4
+    assert (
+        pg.gof(pg.mple(Independent("y ~ x"), net), draws=100, seed=0).t_ratio["correlation across edges"] > 4
+    )
     gappy = net.with_columns(y=net.nodes.y.mask(net.ids % 9 == 0))
     for missing in ("impute", "ignore"):
         assert pg.gof(pg.mple(MODEL, gappy, missing=missing), draws=100, seed=0).t_ratio.abs().max() < 4

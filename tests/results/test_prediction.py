@@ -79,7 +79,7 @@ def test_a_new_network_is_encoded_as_the_fitted_one():
 def test_an_unseen_level_inside_a_transform_is_named():
     net = lattice()
     net = net.with_columns(plot=net.ids % 3)
-    with pytest.raises(pg.DataError, match=r"never saw.*9"):
+    with pytest.raises(pg.DataError, match="level 9"):
         pg.mple(pg.Ising("y ~ C(plot)"), net).predict(net.with_columns(plot=9), given=None)
 
 
@@ -124,3 +124,61 @@ def test_effects_equal_the_change_in_exact_marginals():
     assert pg.effects(fit, {"x": 0.5}, seed=0).estimate["total", 1] == pytest.approx(
         after - before, abs=0.008
     )
+
+
+@pytest.mark.parametrize("term", ["I(x - x.mean())", "I(x / np.std(x))", "scale(x)"])
+def test_a_transform_means_the_same_in_every_verb(term):
+    net = lattice(8)
+    net = net.with_columns(x=net.nodes.x + net.ids / 20, y=net.nodes.y.where(net.ids < 50))
+    plain, other = (pg.mple(pg.Ising(f"y ~ {x}"), net, missing="ignore") for x in ("x", term))
+    pd.testing.assert_frame_equal(other.predict(), plain.predict())
+    assert pg.log_partition(other.model, net, other.params).value == pytest.approx(
+        pg.log_partition(MODEL, net, plain.params).value
+    )
+    if term == "scale(x)":
+        np.testing.assert_allclose(*(fit.predict(net.subgraph(net.ids[40:])) for fit in (plain, other)))
+    else:
+        with pytest.raises(pg.ModelError, match="depends on the other nodes"):
+            other.predict(net.subgraph(net.ids[40:]))
+
+
+def test_a_neighbours_mean_of_an_expression_predicts():
+    net = lattice(8)
+    net = net.with_columns(square=net.nodes.x**2)
+    fits = [pg.mple(pg.Ising(f"y ~ neighbor_mean({x})"), net) for x in ("x * x", "square")]
+    np.testing.assert_allclose(*(fit.predict(given=net.ids[:30]) for fit in fits))
+
+
+def test_a_network_of_another_kind_is_refused():
+    net = lattice(8)
+    arcs = pd.concat([net.edges, net.edges.rename(columns={"source": "target", "target": "source"})])
+    with pytest.raises(pg.DataError, match="directed=True"):
+        pg.mple(MODEL, pg.Network(net.nodes, arcs, directed=True)).predict(
+            pg.Network(net.nodes, arcs), given=None
+        )
+    for formula in ("y ~ x + I(z)", "y ~ I(x)"):
+        with pytest.raises(pg.DataError, match=r"'x' .*numbers"):
+            pg.mple(pg.Ising(formula), net).predict(net.with_columns(x="high"), given=None)
+
+
+def test_belief_propagation_is_not_trusted_near_a_critical_point():
+    class Critical(pg.Ising):
+        label = "y"
+        field = pg.Linear("x", l2=1, fixed=[0.002, 0])
+        beta = pg.Coupling(fixed=0.39)
+
+    found = pg.mple(Critical(), lattice(40)).predict(given=None)
+    assert found.attrs["method"] == "gibbs"
+    assert found[1].mean() == pytest.approx(0.53, abs=0.03)
+
+
+def test_effects_set_a_boolean():
+    net = lattice(8)
+    net = net.with_columns(wet=net.nodes.x > 0)
+    fit = pg.mple(pg.Ising("y ~ wet"), net)
+    before, after = (fit.predict(one, given=None)[1].mean() for one in (net, net.with_columns(wet=False)))
+    assert pg.effects(fit, {"wet": False}, draws=8, seed=0).estimate["total", 1] == pytest.approx(
+        after - before, abs=0.01
+    )
+    with pytest.raises(pg.ModelError, match="True or False"):
+        pg.effects(fit, {"wet": 2})

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from pgmdep.kernels.elimination.factors import Factors
-from pgmdep.support.arrays import Array, bucket, spread
+from pgmdep.support.arrays import Array, bucket, pair_keys, spread
 
 _NANOSECONDS, _BYTES = 12, 64  # for each entry added into a table, planning included in the bytes
 
@@ -157,12 +157,10 @@ class Tree:
         """Every entry of the owners' tables with the factor value that it takes, and the round."""
         classes, owners = self.classes, self._owners(factors.members)
         factor, cell = spread(classes ** (self._degree[owners] + 1))
-        keys = np.repeat(np.arange(len(self.round)), self._degree) << 32 | self.neighbors.indices
+        keys = pair_keys(np.repeat(np.arange(len(self.round)), self._degree), self.neighbors.indices)
         source = np.zeros(len(cell), np.int32)
         for members in factors.members:
-            after = self.neighbors.indptr[owners + 1] - np.searchsorted(
-                keys, owners.astype(np.int64) << 32 | members
-            )
+            after = self.neighbors.indptr[owners + 1] - np.searchsorted(keys, pair_keys(owners, members))
             place = np.where(members == owners, 1, classes**after).astype(np.int32)
             source = source * classes + cell.astype(np.int32) // place[factor] % classes
         target = (self._layout[2][owners] * classes)[factor] + cell
