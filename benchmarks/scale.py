@@ -10,6 +10,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import pgmdep as pg
 from benchmarks.harness import edge_list, isolated, measure, megabytes, show, simulated_tables, timed
@@ -58,10 +59,18 @@ def image(side):
 def reading(folder, text):
     edges, path = edge_list("random", 2 * 10**6, 10, np.random.default_rng(0)), Path(folder) / "edges.csv"
     ("n" + edges.astype(str) if text else edges).to_csv(path, index=False)
-    return {
-        "pgmdep s": measure(lambda: pg.read_network(path), 1)[0]["warm s"],
-        "pandas s": measure(lambda: pd.read_csv(path), 1)[0]["warm s"],
+
+    def graph():
+        table = pd.read_csv(path)
+        codes, ids = pd.factorize(pd.concat([table.source, table.target]))
+        return sparse.csr_array((np.ones(len(table)), np.split(codes, 2)), (len(ids),) * 2)
+
+    calls = {
+        "pgmdep s": lambda: pg.read_network(path),
+        "pandas s": lambda: pd.read_csv(path),
+        "pandas to a SciPy graph s": graph,
     }
+    return {name: measure(call, 1)[0]["warm s"] for name, call in calls.items()}
 
 
 def command(*arguments, **variables):

@@ -44,8 +44,8 @@ def plot_slopes(name, table, predicted, xlabel, ylabel, title, bound=None):
 
 def blocks():
     """Theorem 3's design: with a constant covariate, only ||A||_F^2 separates theta from beta."""
-    size, rows = 8192, {}
-    for count in (32, 64, 128, 256, 512):
+    size, rows = 32768, {}
+    for count in (128, 256, 512, 1024, 2048):
         matrix, (theta, beta), _ = pg.theory.lower_bound_instance(size, count)
         net = pg.Network.from_adjacency(matrix, pd.DataFrame({"x": np.ones(size)}))
         rows[count] = squared_errors(Bounded(), net, {"field": [theta / 4], "beta": beta}, 150)
@@ -56,7 +56,7 @@ def blocks():
         dict.fromkeys(table, -1),
         "$\\|A\\|_F^2$ (blocks)",
         "mean squared error",
-        "8,192 nodes in complete blocks",
+        "32,768 nodes in complete blocks",
     )
 
 
@@ -81,7 +81,7 @@ def low_temperature():
     model, truth = pg.Ising("y ~ 0 + x"), {"field": [0.1], "beta": 0.55}
     rows = {
         side**2: squared_errors(model, with_covariate(nx.grid_2d_graph(side, side)), truth, 150)
-        for side in (24, 34, 48, 68, 96)
+        for side in (20, 28, 40, 56)
     }
     table = pd.DataFrame(rows).T
     plot_slopes(

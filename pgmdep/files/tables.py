@@ -13,6 +13,7 @@ from pgmdep.files.dialect import find_header, number_marks
 from pgmdep.network.ids import standard_names
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.extras import require
+from pgmdep.support.parallel import blocks, each
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq")
 _ID_COLUMNS = ("id", "source", "target")
@@ -71,15 +72,10 @@ def read_table(path: Path, encoding: str, text_ids: bool | None = None) -> pd.Da
         "decimal": decimal,
         "thousands": thousands,
     }
-    numbered = not (text_ids or thousands) and all(
-        re.fullmatch(r"-?\d*", c) for row in rows for c, name in zip(row, names) if name in ids
+    table = _inferred(
+        path, options, ids, [c for row in rows for c, name in zip(row, names) if name in ids], text_ids
     )
-    table = (
-        pd.read_csv(path, **options)
-        if numbered and not _has_padded_numbers(path, len("".join(lines[: start + 1])))
-        else None
-    )
-    if table is None or any(table[name].dtype.kind != "i" for name in ids):
+    if table is None:
         table = pd.read_csv(path, dtype=dict.fromkeys(ids, str), **options)
     table = _tidy(table, ids)
     unnamed = [name for name, given in zip(names, header) if not given]
@@ -102,18 +98,32 @@ def whole_numbers(*columns: Any) -> list[Any]:
     return numbers if same else list(columns)
 
 
-def _has_padded_numbers(path: Path, start: int) -> bool:
+def _inferred(
+    path: Path, options: dict[str, Any], ids: list[str], sample: list[str], text_ids: bool | None
+) -> pd.DataFrame | None:
+    """pandas is many times faster when it infers types. That is safe if ids come out as text, or as plain integers."""
+    numbered = all(re.fullmatch(r"-?\d*", cell) for cell in sample)
+    if numbered and (text_ids or options["thousands"] or _has_padded_numbers(path)):
+        return None
+    table = pd.read_csv(path, **options)
+    return table if all(table[name].dtype == (np.int64 if numbered else "str") for name in ids) else None
+
+
+def _has_padded_numbers(path: Path) -> bool:
     """Whether some field begins like 007 or +7, which would not survive as a number."""
     data = np.memmap(path, np.uint8, "r")
-    for first in range(max(start - 1, 0), len(data), 2**18):
-        part = np.asarray(data[first : first + 2**18 + 2])
-        digit = part - np.uint8(ord("0")) < 10
-        opening = (
-            ~digit[:-2] & (part[:-2] != ord(".")) & (part[:-2] | 32 != ord("e")) & (part[:-2] != ord("-"))
+
+    def found(part: slice) -> bool:
+        text = np.asarray(data[part.start : part.stop + 2])
+        before, first = text[:-2], text[1:-1]
+        opening = (before <= ord(",")) | (before == ord(";")) | (before == ord("|"))
+        return bool(
+            (
+                opening & ((first == ord("0")) | (first == ord("+"))) & (text[2:] - np.uint8(ord("0")) < 10)
+            ).any()
         )
-        if (opening & ((part[1:-1] == ord("0")) | (part[1:-1] == ord("+"))) & digit[2:]).any():
-            return True
-    return False
+
+    return any(list(each(found, blocks(len(data), 2**19))))
 
 
 def _tidy(table: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
@@ -144,7 +154,7 @@ def _typed_ids(path: Path, table: pd.DataFrame, ids: list[str], text_ids: bool |
         raise DataError(
             f"In {path.name}, {ids[column]} is blank in the row {listing(table.iloc[row].tolist())}."
         )
-    merged, values = pd.factorize(values.str.strip())
+    spelled, values = values, values.str.strip()
     numbers = pd.to_numeric(values[:1000], errors="coerce")
     if str(values[-1]).lower() in _FOOTERS and numbers[:-1].notna().all():
         raise DataError(f"{path.name} ends with a row {values[-1]!r}, which is no node or edge. Delete it.")
@@ -156,11 +166,13 @@ def _typed_ids(path: Path, table: pd.DataFrame, ids: list[str], text_ids: bool |
         raise DataError(f"{path.name} repeats its header further down. Delete that row.")
     if text_ids is False and values.str.fullmatch(r"-?\d+(\.0*)?").all():
         values = values.str.replace(r"\.0*$", "", regex=True)
-    values = values if text_ids else pd.Index(whole_numbers(values)[0])
-    again, values = pd.factorize(values)
+    if not values.equals(spelled):
+        again, values = pd.factorize(values)
+        codes = again[codes]
+    kind = pd.CategoricalDtype(values if text_ids else pd.Index(whole_numbers(values)[0]))
     return table.assign(
         **{
-            name: pd.Categorical.from_codes(part, values)
-            for name, part in zip(ids, np.split(again[merged][codes], len(ids)))
+            name: pd.Categorical.from_codes(part, dtype=kind)
+            for name, part in zip(ids, np.split(codes, len(ids)))
         }
     )

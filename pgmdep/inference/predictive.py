@@ -41,7 +41,11 @@ class Predictive:
         """The slowest sampler that the mean and the extreme clique coefficients call for."""
         cliques = self.thetas[:, self.ground.clique_coefficients[:3]]
         extremes = self.thetas[np.unique([cliques.argmin(axis=0), cliques.argmax(axis=0)])]
-        probes = [self.thetas.mean(axis=0), *(extremes if len(self.thetas) > 1 else ())]
+        spread = np.ptp(cliques, axis=0) * self.ground.layout.effects[self.ground.clique_coefficients[:3]]
+        probes = [
+            self.thetas.mean(axis=0),
+            *(extremes if spread.max(initial=0) > 0.05 else ()),
+        ]  # in log-odds
         samplers = [equilibrate(self.energy(theta), theta, rng) for theta in probes]
         return max(Plan(chains.cost, chains.name, thin) for chains, thin, _ in samplers)
 

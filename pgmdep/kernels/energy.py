@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -66,36 +66,33 @@ class Energy:
 
     def statistics(self, states: np.ndarray) -> np.ndarray:
         """The gradient of the energy in `theta`, with one more entry for the offset: (chains, size + 1)."""
-        size, unary = self.ground.layout.size, self.unary
-
-        def some(chains: slice) -> np.ndarray:
+        totals, jobs = np.zeros((states.shape[1], self.ground.layout.size + 1)), []
+        for chains in blocks(states.shape[1], 256):
             state = np.ascontiguousarray(states[:, chains])
-            totals = np.zeros((state.shape[1], size + 1))
-            for k, (used, index, gain) in enumerate(unary.by_class):
-                chosen = (state == k + 1).T.astype(float)
-                totals[:, index] += unary.sum_rows(chosen)[:, used] * gain
-                if unary.offset is not None:
-                    totals[:, size] += np.dot(chosen, unary.offset[k])
-            for group, weights in zip(self.bonds, self._bond_features):
-                agree = state.take(group.members[0], axis=0) == state.take(group.members[1], axis=0)
-                totals[:, group.span] += (weights @ agree.astype(float)).T
-            for group in self.tables:
-                table, chain = differences(group, ()), np.arange(state.shape[1])
-                cell = contexts(group, state) * np.int64(len(chain)) + chain
-                weights = None if group.scale is None else np.repeat(group.scale, len(chain))
-                counts = np.bincount(cell.ravel(), weights, len(table) * len(chain))
-                totals[:, group.span] += counts.reshape(len(table), -1).T @ table
-            return totals
+            length = 2**18 // state.shape[1]
+            if self.unary.index.size or self.unary.offset is not None:
+                jobs += [
+                    (chains, partial(self._unary_sums, state, rows)) for rows in blocks(len(self), length)
+                ]
+            for groups, sums in ((self.bonds, _bond_sums), (self.tables, _table_sums)):
+                jobs += [
+                    (chains, partial(sums, g.select(part), state))
+                    for g in groups
+                    for part in blocks(len(g), length)
+                ]
+        run = each if states.size + self.work * states.shape[1] > 2**21 else map
+        for (chains, _), (span, values) in zip(jobs, run(lambda job: job[1](), jobs)):
+            totals[chains, span] += values
+        return totals
 
-        largest = max([self.work, *(group.features.size for group in self.tables)])
-        return np.vstack(list(each(some, blocks(states.shape[1], 2**21 // largest))))
-
-    @cached_property
-    def _bond_features(self) -> list[sparse.csr_array]:
-        return [
-            sparse.csr_array(g.features[:, 0, 0])[g.kinds].multiply(g.scales[:, None]).T.tocsr()
-            for g in self.bonds
-        ]
+    def _unary_sums(self, state: np.ndarray, rows: slice) -> tuple[slice, np.ndarray]:
+        unary, totals = self.unary.select(rows), np.zeros((state.shape[1], self.ground.layout.size + 1))
+        for k, (used, index, gain) in enumerate(self.unary.by_class):
+            chosen = (state[rows] == k + 1).astype(float).T
+            totals[:, index] += unary.sum_rows(chosen)[:, used] * gain
+            if unary.offset is not None:
+                totals[:, -1] += np.dot(chosen, unary.offset[k])
+        return slice(None), totals
 
     def constant(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         """What the model's own unnormalised log-probability adds to this energy, and its gradient."""
@@ -104,6 +101,25 @@ class Energy:
         gradient -= self.statistics(np.zeros((len(self), 1), np.int8))[0, :-1]
         codes = field.low + field.gain * (values == np.arange(1, self.classes)[:, None])
         return gradient @ theta + (0 if field.offset is None else (codes * field.offset).sum()), gradient
+
+
+def _bond_sums(group: Group, state: np.ndarray) -> tuple[slice, np.ndarray]:
+    agree = state.take(group.members[0], axis=0) == state.take(group.members[1], axis=0)
+    if group.kind is None and group.scale is None:  # a count, which single precision holds exactly
+        return group.span, np.dot(np.ones(len(group), np.float32), agree.astype(np.float32))[
+            :, None
+        ] * group.features[0, 0, 0]
+    return group.span, np.dot(
+        agree.astype(float).T, group.features[:, 0, 0][group.kinds] * group.scales[:, None]
+    )
+
+
+def _table_sums(group: Group, state: np.ndarray) -> tuple[slice, np.ndarray]:
+    table, chains = differences(group, ()), state.shape[1]
+    where = np.tile(np.arange(chains, dtype=np.int32), len(group)), contexts(group, state).ravel()
+    return group.span, sparse.coo_array(
+        (np.repeat(group.scales, chains), where), (chains, len(table))
+    ) @ table
 
 
 def build_energy(ground: Ground, labels: Labels, theta: np.ndarray | None = None) -> Energy:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pgmdep.support.errors import DataError, listing
+from pgmdep.support.parallel import blocks, for_each
 
 
 def is_polars(value: Any) -> bool:
@@ -64,14 +65,33 @@ class NodeIds:
             if found.min(initial=0) >= 0:
                 return found
         wanted = as_index(ids)
-        if isinstance(self.index, pd.RangeIndex) and self.index.step == 1 and wanted.dtype == np.int64:
-            found = wanted.to_numpy() - self.index.start if self.index.start else wanted.to_numpy()
-            if len(found) == 0 or (found.min() >= 0 and found.max() < len(self.index)):
-                return found.astype(np.int32)
-        found = self.index.get_indexer(wanted)
-        if (found < 0).any():
+        found = (
+            self._by_table(wanted.to_numpy()) if wanted.dtype == np.int64 and len(wanted) > 2**12 else None
+        )
+        found = self.index.get_indexer(wanted) if found is None else found
+        if found.min(initial=0) < 0:
             raise DataError(self._unknown(wanted[found < 0].unique(), what))
-        return found.astype(np.int32)
+        return found.astype(np.int32, copy=False)
+
+    def _by_table(self, wanted: np.ndarray) -> np.ndarray | None:
+        """Integer ids that fill much of their range are looked up without hashing."""
+        if self.index.dtype != np.int64:
+            return None
+        low, high = int(self.index.min()), int(self.index.max())
+        if high - low > 4 * len(self.index) or wanted.min() < low or wanted.max() > high:
+            return None
+        table, found = np.full(high - low + 1, -1, np.int32), np.empty(len(wanted), np.int32)
+        table[self.index.to_numpy() - low] = np.arange(len(self.index))
+
+        def look_up(part: slice) -> None:
+            found[part] = (
+                wanted[part] - low
+                if isinstance(self.index, pd.RangeIndex) and self.index.step == 1
+                else table.take(wanted[part] - low)
+            )
+
+        for_each(look_up, blocks(len(wanted), 2**17))
+        return found
 
     def _unknown(self, unknown: pd.Index, what: str) -> str:
         if unknown.hasnans:

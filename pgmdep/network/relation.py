@@ -8,6 +8,7 @@ import pandas as pd
 
 from pgmdep.support.arrays import pair_keys, run_starts
 from pgmdep.support.errors import DataError
+from pgmdep.support.parallel import blocks, for_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,20 +98,30 @@ def _merge(
     conflicts: dict[str, np.ndarray],
 ) -> tuple[Relation, np.ndarray]:
     """Sort the edges and merge their copies. Also marks the edges that were listed in both directions."""
-    if directed:
-        keys = pair_keys(source, target << 1)
-    else:  # the lowest bit keeps the direction in which the pair was listed
-        keys = pair_keys(np.minimum(source, target), np.maximum(source, target) << 1 | (source > target))
+    keys, ends, parts = (
+        np.empty(len(source), np.int64),
+        np.empty((2, len(source)), np.int32),
+        blocks(len(source), 2**17),
+    )
+
+    def pack(part: slice) -> None:
+        """An undirected pair's lowest bit keeps the direction in which it was listed."""
+        a, b = source[part], target[part]
+        keys[part] = (
+            pair_keys(a, b << 1) if directed else pair_keys(np.minimum(a, b), np.maximum(a, b) << 1 | (a > b))
+        )
+
+    def unpack(part: slice) -> None:
+        ends[0, part], ends[1, part] = keys[part] >> 32, keys[part].astype(np.int32) >> 1
+
+    for_each(pack, parts)
     if len(attributes.columns):
         order = np.argsort(keys)
         keys, attributes = keys[order], attributes.take(order)
         conflicts = {name: marks[order] for name, marks in conflicts.items()}
     else:
         keys.sort()
-    ends = np.empty((2, len(keys)), np.int32)
-    np.right_shift(keys, 32, out=ends[0], casting="unsafe")
-    np.copyto(ends[1], keys, casting="unsafe")
-    ends[1] >>= 1
+    for_each(unpack, parts)
     first = run_starts(ends[0]) | run_starts(ends[1])
     both_ways = np.zeros(np.count_nonzero(first), bool)
     if len(both_ways) < len(keys):

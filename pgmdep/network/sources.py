@@ -20,12 +20,27 @@ def networkx_tables(graph: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The graph's keys are the ids, so attributes named `id`, `source` or `target` gain an underscore."""
     nodes = pd.DataFrame([data for _, data in graph.nodes(data=True)], index=range(len(graph)))
     nodes = nodes.rename(columns={"id": "id_"}).assign(id=as_index(graph))
-    listed = list(graph.edges(data=True))
-    edges = pd.DataFrame([edge[2] for edge in listed], index=range(len(listed)))
+    ids = as_index(graph)
+    # Lists of objects that exist already are far cheaper than graph.edges, which makes a tuple for each edge.
+    position, adjacency = {node: number for number, node in enumerate(graph)}, dict(graph.adjacency())
+    source = np.repeat([position[node] for node in adjacency], list(map(len, adjacency.values())))
+    target = np.fromiter(
+        map(position.get, itertools.chain.from_iterable(adjacency.values())), int, len(source)
+    )
+    data = np.fromiter(
+        itertools.chain.from_iterable(near.values() for near in adjacency.values()), object, len(source)
+    )
+    if not graph.is_directed():
+        source, target, data = (part[source <= target] for part in (source, target, data))
+    records = list(data)
+    if graph.is_multigraph():
+        source, target = (np.repeat(end, list(map(len, records))).astype(int) for end in (source, target))
+        records = [one for copies in records for one in copies.values()]
+    edges = pd.DataFrame(records if any(records) else {}, index=range(len(records)))
     if "weight" in edges:
-        edges["weight"] = [edge[2].get("weight", 1) for edge in listed]
+        edges["weight"] = [record.get("weight", 1) for record in records]
     edges = edges.rename(columns={"source": "source_", "target": "target_"})
-    return nodes, edges.assign(source=as_index(e[0] for e in listed), target=as_index(e[1] for e in listed))
+    return nodes, edges.assign(source=ids[source.astype(int)], target=ids[target])
 
 
 def to_networkx(nodes: pd.DataFrame, edges: Mapping[Any, tuple[pd.DataFrame, bool]]) -> Any:

@@ -58,7 +58,10 @@ def effects(
     }
     shifted = problem.relower(net.with_columns(**changed), labels, problem.absent)
     uncertain = result._plausible(draws, rng)
-    thetas = np.vstack([np.tile(result._center, (64, 1)), *([] if uncertain is None else [uncertain])])
+    repeats = int(
+        np.clip(2**20 // len(net), 8, 64)
+    )  # of the estimate itself; a large network averages itself
+    thetas = np.vstack([np.tile(result._center, (repeats, 1)), *([] if uncertain is None else [uncertain])])
     with jax.enable_x64(True), Progress("effects", progress, " draws") as bar:
         ground, free = result._ground, labels.joint.free
         labels = completed_labels(result, rng)
@@ -91,12 +94,15 @@ def effects(
         for (label, classes), shares in zip(outcomes.classes.items(), values.swapaxes(0, 1)):
             shares = shares @ (outcomes.real(label)[:, None] == np.arange(len(classes)))
             table = pd.DataFrame(
-                {"estimate": shares[:64].mean(axis=0)}, classes, ["estimate", "se", "lower", "upper"], float
+                {"estimate": shares[:repeats].mean(axis=0)},
+                classes,
+                ["estimate", "se", "lower", "upper"],
+                float,
             )
             if uncertain is not None:
-                table["se"] = shares[64:].std(axis=0, ddof=1)
+                table["se"] = shares[repeats:].std(axis=0, ddof=1)
                 table["lower"], table["upper"] = np.quantile(
-                    shares[64:], [(1 - level) / 2, (1 + level) / 2], axis=0
+                    shares[repeats:], [(1 - level) / 2, (1 + level) / 2], axis=0
                 )
             tables[(name, label) if outcomes.several else name] = table
     return pd.concat(tables, names=["effect", *["label"] * outcomes.several, "class"])
