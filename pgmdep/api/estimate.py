@@ -11,7 +11,7 @@ from pgmdep.api.distributed import distributed_mple
 from pgmdep.api.flexible import FlexibleFit
 from pgmdep.compiler.lower import Problem, lower_observed, require_plain
 from pgmdep.inference.calibration import at_mple
-from pgmdep.inference.mle import degeneracy, exact_mle, find_start
+from pgmdep.inference.mle import exact_degeneracy, exact_mle, find_start
 from pgmdep.inference.partition import Estimate, ExactLikelihood, Likelihood
 from pgmdep.inference.robust import robust_sandwich
 from pgmdep.inference.sampled_mle import sampled_mle
@@ -129,7 +129,7 @@ def mle(
     require_plain(problem, "The MLE", "Use pg.mple.")
     with jax.enable_x64(True), Progress("mle", progress, " steps") as bar:
         likelihood, exact = Likelihood(problem.ground, problem.labels), None
-        layout, joint = likelihood.layout, likelihood.joint
+        layout = likelihood.layout
         if method == "exact":
             exact = ExactLikelihood(likelihood)
         elif method == "auto":
@@ -146,11 +146,9 @@ def mle(
         best = exact_mle(likelihood, exact, start, bar.update)
         value = exact.value(best.theta)
         remarks["log-likelihood"] = f"{value + problem.surplus.sum():.4f}"
-        if likelihood.latent is None and joint.groups and 20 < len(joint) < 5000:
-            simulated = joint.statistics(exact.joint.draw(best.theta, 2000, np.random.default_rng(0)))
-            if message := degeneracy(layout, simulated, exact.linear):
-                remarks["degenerate"] = message
-                warn(message)
+        if message := exact_degeneracy(likelihood, exact, best.theta):
+            remarks["degenerate"] = message
+            warn(message)
     return LikelihoodFit(problem, "exact MLE", remarks, *best, partial(Estimate, value, 0.0, "exact"))
 
 

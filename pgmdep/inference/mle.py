@@ -77,6 +77,19 @@ def no_mle(layout: Layout, coefficients: np.ndarray) -> NoEstimate:
     )
 
 
+def exact_degeneracy(likelihood: Likelihood, exact: ExactLikelihood, theta: np.ndarray) -> str | None:
+    """`degeneracy` from exact draws, of which a few suffice to clear most fits."""
+    joint, rng, message = likelihood.joint, np.random.default_rng(0), None
+    for draws in (48, 2000) if likelihood.latent is None and joint.groups and 20 < len(joint) < 5000 else ():
+        if not (
+            message := degeneracy(
+                likelihood.layout, joint.statistics(exact.joint.draw(theta, draws, rng)), exact.linear
+            )
+        ):
+            break
+    return message
+
+
 def degeneracy(layout: Layout, simulated: np.ndarray, observed: np.ndarray) -> str | None:
     """Say so if draws of a statistic at the MLE lie on both sides of its observed value, but hardly near it."""
     gaps = simulated[:, layout.free] - observed[layout.free]

@@ -37,7 +37,7 @@ def log_partition(
     constant = float(energy.constant(theta)[0])
     if method != "sampled":
         try:
-            return Estimate(Elimination(energy).value(theta) + constant, 0.0, "exact")
+            return Estimate(Elimination(energy, value_only=True).value(theta) + constant, 0.0, "exact")
         except TooWide:
             if method == "exact":
                 raise

@@ -101,7 +101,7 @@ class NodeIds:
             f"They are of type {theirs} and the nodes' ids of type {ours}, such as "
             f"{listing(self.index[:1])}: convert one to the other."
             if theirs != ours
-            else "Add those nodes or remove the ids. A node's id is its `id` column, else the table's index."
+            else f"The nodes' ids (their `id` column, else the index) begin {listing(self.index[:3])}. Add the rest."
         )
         return f"Ids in {what} are not in the node table: {listing(unknown)}. {advice}"
 

@@ -63,10 +63,9 @@ class Band:
         spanning = sum(f.members.shape[1] for f in self.factors if len(f.members) > 2)
         return (len(self.rank) + 2 * spanning) * self.table + 3000 * len(self.rank)
 
-    @property
-    def memory(self) -> float:
-        """Bytes, with the checkpoints that derivatives and draws need."""
-        return 8 * self.table * (4 + 3 * np.sqrt(len(self.rank)))
+    def memory(self, checkpoints: bool) -> float:
+        """Bytes, with or without the checkpoints that derivatives and draws need."""
+        return 8 * self.table * (4 + 3 * checkpoints * np.sqrt(len(self.rank)))
 
     def program(self) -> Program:
         classes, width, half = self.classes, self.width, (self.width - 1) // 2

@@ -28,16 +28,20 @@ class Elimination:
 
     Args:
         cost: The most that one evaluation may take, in nanoseconds as the plans estimate them.
+        value_only: Only `value` will be called, which needs less memory.
     """
 
-    def __init__(self, energy: Energy, cost: float = limits.ELIMINATION_COST) -> None:
+    def __init__(
+        self, energy: Energy, cost: float = limits.ELIMINATION_COST, *, value_only: bool = False
+    ) -> None:
         self.energy, memory = energy, limits.ELIMINATION_BYTES
         if energy.work > cost / 10:
             raise TooWide("Exact inference would take too long on a network of this size.")
         factors, self._length = list_factors(energy)
         graph = adjacency(len(energy), factors)
         along = band.Band.find(graph, factors, energy.classes)
-        fits = along.memory <= memory and along.cost <= cost
+        needed = along.memory(checkpoints=not value_only)
+        fits = needed <= memory and along.cost <= cost
         # Writing a tape costs about ten of its evaluations.
         plan = tree.Tree.find(
             graph, factors, energy.classes, self._length, max(along.cost / 10, 1e6) if fits else cost, memory
@@ -45,7 +49,7 @@ class Elimination:
         if plan is None and not fits:
             raise TooWide(
                 f"Exact inference does not fit: the best band order has width {along.width:,}, so tables of "
-                f"{energy.classes}^{along.width + 1} entries, and needs {limits.gigabytes(along.memory)} "
+                f"{energy.classes}^{along.width + 1} entries, and needs {limits.gigabytes(needed)} "
                 f"(the limit is {limits.gigabytes(memory)}) and {along.cost:.0e} operations (the limit is "
                 f"{cost:.0e}). A minimum-fill order does not fit either. Use method='sampled' in mle and "
                 "log_partition, the default method in simulate and predict, or pg.exchange for the posterior."
