@@ -48,7 +48,8 @@ class _Split:
         unseen = (self.values < 0) | self.scored
         problem = self.training.relower(self.training.net, Labels(self.values * ~unseen, unseen))
         ground, start = freeze(problem.ground, trained.networks), problem.carry(trained.theta, self.training)
-        best = tune_cliques(ground, problem.labels, self.scored, self.values[self.scored], start)
+        cliques = sum(map(len, self.training.ground.groups))
+        best = tune_cliques(ground, problem.labels, self.scored, self.values[self.scored], start, cliques)
         return self.training.carry(best, problem)
 
 

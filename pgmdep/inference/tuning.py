@@ -11,14 +11,16 @@ from pgmdep.kernels.belief_propagation import beliefs, is_pairwise
 from pgmdep.kernels.energy import build_energy
 
 _EVIDENCE = 4.0  # the gain in the validation log-probability that it takes to leave the trained values
+_FEW_CLIQUES = 30
 
 
 def tune_cliques(
-    ground: Ground, labels: Labels, scored: np.ndarray, truth: np.ndarray, theta: np.ndarray
+    ground: Ground, labels: Labels, scored: np.ndarray, truth: np.ndarray, theta: np.ndarray, trained_on: int
 ) -> np.ndarray:
     """Search along the trained clique coefficients for the best predictions of the `scored` variables.
 
     `labels` frees every variable whose label the fit did not see, and `truth` has the scored ones' classes.
+    `trained_on` counts the cliques behind `theta`; a value from very few has no claim to be kept.
     """
     layout, energy = ground.layout, build_energy(ground, labels)
     tuned = np.intersect1d(ground.clique_coefficients, layout.free)
@@ -43,4 +45,4 @@ def tune_cliques(
         for sign in (1, -1):
             while abs(best) < 20 and loss(round(best + sign * stride, 6)) < loss(best):
                 best = round(best + sign * stride, 6)
-    return at(best) if loss(best) < loss(start) - _EVIDENCE else theta
+    return at(best) if loss(best) < loss(start) - _EVIDENCE * (trained_on >= _FEW_CLIQUES) else theta
