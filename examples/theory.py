@@ -38,6 +38,8 @@ def plot_slopes(name, table, predicted, xlabel, ylabel, title, bound=None):
     if bound is not None:
         axis.plot(table.index, bound, "k--", label="Theorem 4.1's bound")
     axis.set(xlabel=xlabel, ylabel=ylabel, title=title)
+    axis.set_xticks(table.index, [f"{size:,}" for size in table.index])
+    axis.set_xticks([], minor=True)
     axis.legend(frameon=False)
     save(figure, f"theory_{name}")
 
