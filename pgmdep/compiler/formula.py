@@ -135,7 +135,9 @@ def array_rows(name: str, scope: Scope) -> Any:
     if scope.with_field.all():
         return matrix
     if sparse.issparse(matrix):
-        starts = np.cumsum(np.append(0, np.diff(matrix.indptr) * scope.with_field), dtype=matrix.indptr.dtype)
+        starts = np.cumsum(
+            np.pad(np.diff(matrix.indptr) * scope.with_field, (1, 0)), dtype=matrix.indptr.dtype
+        )
         kept = matrix[scope.with_field]
         return sparse.csr_array((kept.data, kept.indices, starts), matrix.shape)
     return np.where(scope.with_field[:, None], matrix, 0)

@@ -69,7 +69,7 @@ def read_weights(path: Path) -> tuple[Any, pd.DataFrame]:
     if path.suffix.lower() == ".mtx":
         from scipy import io, sparse
 
-        matrix = sparse.coo_array(io.mmread(path))
+        matrix = sparse.coo_array(io.mmread(path, spmatrix=False))
         if matrix.shape[0] != matrix.shape[1]:
             raise ValueError(f"the matrix has shape {matrix.shape}, and a network's is square")
         matrix.eliminate_zeros()

@@ -159,9 +159,9 @@ def test_mle(name, model, estimate, se, value):
 def test_karate_errors_by_summing_over_a_vertex_cover():
     """The last error is listed as 0.393914. Given 14 members the rest are independent, which gives 0.393912."""
     net = reference("karate")
-    graph = net.to_networkx()
-    alone = np.isin(net.ids, max((nx.maximal_independent_set(graph, seed=s) for s in range(200)), key=len))
-    joined = nx.to_numpy_array(graph, net.ids)
+    joined, alone = nx.to_numpy_array(net.to_networkx(), net.ids), np.zeros(len(net), bool)
+    for node in np.argsort(joined.sum(axis=1), kind="stable"):
+        alone[node] = not joined[node, alone].any()
     cover = np.arange(2 ** (~alone).sum())[:, None] >> np.arange((~alone).sum()) & 1
 
     def log_z(theta):
