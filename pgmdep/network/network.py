@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from pgmdep.network.ids import NodeIds, detached
 from pgmdep.network.parts import Parts
 from pgmdep.network.relation import Relation, build_relation
-from pgmdep.network.sources import graphs, lattices, matrices, points, tables, weights
+from pgmdep.network.sources import graphs, lattices, matrices, points, shapes, tables, weights
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Matrix
 
@@ -168,6 +168,65 @@ class Network:
             return net
         across_and_up = ("col", "row") if set(columns) == {"col", "row"} else tuple(columns)
         return with_parts(net, coordinates=across_and_up)
+
+    @classmethod
+    def from_geodataframe(cls, frame: Any, *, contiguity: str = "queen") -> "Network":
+        """Join the polygons that touch. It needs the extra `spatial`.
+
+        Args:
+            frame: A GeoDataFrame of polygons, with a row per node. Ids are the `id` column, else the index.
+            contiguity: `"queen"` joins polygons that share a point, and `"rook"` those that share a stretch of
+                border. Gaps as small as rounding are bridged, and polygons that overlap are joined.
+
+        Returns:
+            An undirected network. Its column `geometry` holds the shapes, which plots draw.
+
+        Raises:
+            DataError: If `frame` is no GeoDataFrame, or a shape is missing or no polygon.
+            ModelError: If `contiguity` is neither of its choices.
+        """
+        nodes = shapes.with_geometry(frame)
+        ids, _ = tables.node_table(nodes)
+        source, target = shapes.touching_pairs(nodes["geometry"], contiguity)
+        return cls(
+            nodes, pd.DataFrame({"source": ids.index[source], "target": ids.index[target]}), directed=False
+        )
+
+    @classmethod
+    def from_edge_index(
+        cls,
+        edge_index: ArrayLike,
+        nodes: pd.DataFrame,
+        *,
+        arrays: Mapping[str, Any] | None = None,
+        directed: bool | None = None,
+    ) -> "Network":
+        """Read edges as PyTorch Geometric and other graph-learning libraries keep them.
+
+        Args:
+            edge_index: Integers of shape (2, edges): positions in `nodes`, whatever its ids are.
+            nodes: A row per node, as in `Network`.
+            arrays: Matrices by name, as in `Network`.
+            directed: By default the network is undirected if every pair is listed both ways, as in those libraries.
+
+        Returns:
+            A network with one relation.
+
+        Raises:
+            DataError: If `edge_index` has another shape, or holds anything but positions in `nodes`.
+
+        Examples:
+            >>> len(pg.Network.from_edge_index([[0, 1], [1, 0]], pd.DataFrame({"y": [0, 1]})).edges)
+            1
+        """
+        net = cls(nodes, pd.DataFrame(columns=["source", "target"]), arrays=arrays)
+        ends = matrices.checked_positions(edge_index, len(net))
+        if directed is None:
+            directed = weights.is_one_sided(ends)
+        no_columns = pd.DataFrame(index=pd.RangeIndex(ends.shape[1]))
+        return with_parts(
+            net, relations={None: build_relation(net.ids, ends[0], ends[1], no_columns, directed)}
+        )
 
     def __len__(self) -> int:
         return len(self.parts.nodes)
@@ -334,11 +393,20 @@ class Network:
             lines.append(f"  {heading}{_describe(relation)}")
         for name, matrix in self.parts.arrays.items():
             lines.append(f"  array {name}: {matrix.shape[1]:,} columns")
+        if self.parts.join is not None:
+            lines.append(f"  {self.parts.join}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         first_rows = self.parts.nodes.head().to_html(max_cols=_COLUMNS_IN_SUMMARY, border=0)
         return f"<pre>{html.escape(repr(self))}</pre>{first_rows}"
+
+
+def network_of(parts: Parts) -> Network:
+    """A network of parts that were built elsewhere. Nothing checks that they fit together."""
+    net = object.__new__(Network)
+    net.parts = parts
+    return net
 
 
 def with_parts(net: Network, **parts: Any) -> Network:

@@ -11,6 +11,7 @@ import pandas as pd
 from pgmdep.network.cells import Cells, nested_cells
 from pgmdep.network.ids import NodeIds
 from pgmdep.network.relation import Relation
+from pgmdep.network.sources.shapes import has_geometry
 from pgmdep.support.arrays import distinct_pairs
 from pgmdep.support.hashing import Keys, keys_of
 from pgmdep.support.types import Ints
@@ -30,6 +31,7 @@ class Parts:
         arrays: Dense or sparse matrices by name, with a row per node.
         grid: The shape of the lattice that the network was built from, if any.
         coordinates: The two columns that it was built from, across and up, if any.
+        join: How a file's table was joined to its graph, if it was read so.
     """
 
     ids: NodeIds
@@ -38,6 +40,7 @@ class Parts:
     arrays: Mapping[str, Any]
     grid: tuple[int, ...] | None = None
     coordinates: tuple[str, ...] | None = None
+    join: str | None = None
 
     def all_ends(self) -> Ints:
         """The ends of all relations' edges, shape (2, edges)."""
@@ -65,3 +68,8 @@ class Parts:
         """The two columns that place the nodes in a plot by default, across and up, if there are any."""
         usual = (pair for pair in _MAP_COLUMNS if set(pair) <= set(self.nodes))
         return self.coordinates or next(usual, None)
+
+    def drawn_columns(self) -> set[str]:
+        """The columns that a plot needs to place the nodes."""
+        shapes = {"geometry"} if has_geometry(self.nodes) else set()
+        return shapes | set(self.position_columns() or ())

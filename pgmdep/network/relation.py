@@ -99,7 +99,7 @@ def build_relation(
     if loops:
         source = source[is_proper]
         target = target[is_proper]
-        attributes = attributes[is_proper]
+        attributes = _rows(attributes, is_proper)
     relation, both_ways = _merge(len(ids), source, target, attributes, {}, directed=bool(directed))
     if directed is None and both_ways.any() and not both_ways.all():
         twice = tuple(ids[relation.ends[:, both_ways.argmax()]].tolist())
@@ -132,24 +132,38 @@ def _merge(
         conflicts = {name: marks[order] for name, marks in conflicts.items()}
     else:
         keys.sort()
-    ends = _unpack(keys)
 
-    is_first_copy = run_starts(ends[0]) | run_starts(ends[1])
-    distinct = np.count_nonzero(is_first_copy)
-    if distinct == len(keys):
-        both_ways = np.zeros(distinct, bool)
-    else:
-        starts = np.flatnonzero(is_first_copy)
-        is_later_copy = ~is_first_copy
-        both_ways = np.logical_or.reduceat(run_starts(keys) & is_later_copy, starts)
+    later_copies = 1 + np.flatnonzero(_repeats(keys))
+    edge_of_copy = later_copies - np.arange(1, len(later_copies) + 1)
+    both_ways = np.zeros(len(keys) - len(later_copies), bool)
+    both_ways[edge_of_copy[keys[later_copies] != keys[later_copies - 1]]] = True
+    if len(later_copies):
+        is_first_copy = np.ones(len(keys), bool)
+        is_first_copy[later_copies] = False
         earlier_conflicts = conflicts
         conflicts = {}
         for name, column in attributes.items():
-            differs = run_starts(_codes(column)) & is_later_copy
+            differs = run_starts(_codes(column)) & ~is_first_copy
+            starts = np.flatnonzero(is_first_copy)
             conflicts[name] = np.logical_or.reduceat(differs | earlier_conflicts.get(name, False), starts)
-        ends = ends.compress(is_first_copy, axis=1)
-        attributes = attributes[is_first_copy]
-    return Relation(size, ends, attributes.reset_index(drop=True), directed, conflicts), both_ways
+        keys = keys[is_first_copy]
+        attributes = _rows(attributes, is_first_copy)
+    return Relation(size, _unpack(keys), attributes.reset_index(drop=True), directed, conflicts), both_ways
+
+
+def _rows(attributes: pd.DataFrame, keep: Mask) -> pd.DataFrame:
+    """pandas lists the kept rows even of a table without columns, which is slow for many edges."""
+    return attributes[keep] if len(attributes.columns) else attributes[: np.count_nonzero(keep)]
+
+
+def _repeats(keys: Ints) -> Mask:
+    """Whether each sorted key after the first is the same edge as the one before, listed either way round."""
+    earlier = keys[:-1]
+    later = keys[1:]
+    repeats = np.empty(len(later), bool)
+    for part in blocks(len(later), _EDGES_PER_BLOCK):
+        repeats[part] = (earlier[part] ^ later[part]) <= 1
+    return repeats
 
 
 def _pack(source: Ints, target: Ints, directed: bool) -> Ints:

@@ -22,6 +22,12 @@ POSTERIOR_CHAINS = 1_000
 EXCHANGE_DIMENSIONS = 50
 COEFFICIENTS = 5_000
 """Coefficients of a fit that needs their covariance matrix."""
+EXPANDED_BYTES = 2**32
+"""What one compressed file holds."""
+EXPANSION = 200
+"""How many times larger a compressed file may become, once past `ANY_EXPANSION_BYTES`. Tables grow 3 to 30 times."""
+ANY_EXPANSION_BYTES = 2**28
+"""Room for a matrix of 10,000 nodes as text, whose zeros compress a thousandfold."""
 
 
 def gigabytes(size: float) -> str:

@@ -93,3 +93,15 @@ def test_no_table_that_went_in_or_came_out_can_change_a_network():
     column.iloc[1] = added[0] = 7
     assert net.nodes.to_dict("index") == {5: {"x": 1, "z": 1}, 3: {"x": 2, "z": 1}, 9: {"x": 3, "z": 1}}
     assert net.edges.to_numpy().tolist() == [[5, 3, 1], [3, 9, 2]]
+
+
+def test_an_edge_index_holds_positions():
+    nodes = pd.DataFrame({"id": [2, 0, 1]})
+    both_ways = pg.Network.from_edge_index([[0, 1, 1, 2], [1, 0, 2, 1]], nodes, arrays={"x": np.eye(3)})
+    assert both_ways.edges.to_numpy().tolist() == [[2, 0], [0, 1]]
+    assert not both_ways.relation().directed
+    assert both_ways.arrays["x"].shape == (3, 3)
+    assert pg.Network.from_edge_index([[0, 1, 1], [1, 0, 2]], nodes).relation().directed
+    for wrong, message in [([[0], [3]], "holds 3"), ([[0], [-1]], "holds -1"), ([[0, 1]] * 3, "Transpose")]:
+        with pytest.raises(pg.DataError, match=message):
+            pg.Network.from_edge_index(wrong, nodes)

@@ -12,20 +12,25 @@ from pgmdep.support.types import Ints
 
 
 def networkx_tables(graph: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The node table and the edge table.
-
-    The graph's keys are the ids, so attributes named `id`, `source` or `target` gain an underscore.
-    """
+    """The node table and the edge table. The graph's keys are the ids."""
     ids = as_index(graph)
-    nodes = pd.DataFrame([data for _, data in graph.nodes(data=True)], index=range(len(graph)))
-    nodes = nodes.rename(columns={"id": "id_"}).assign(id=ids)
+    (source, target), attributes = networkx_edges(graph)
+    return networkx_nodes(graph).assign(id=ids), attributes.assign(source=ids[source], target=ids[target])
 
+
+def networkx_nodes(graph: Any) -> pd.DataFrame:
+    """The nodes' attributes. One named `id` gains an underscore."""
+    nodes = pd.DataFrame([data for _, data in graph.nodes(data=True)], index=range(len(graph)))
+    return nodes.rename(columns={"id": "id_"})
+
+
+def networkx_edges(graph: Any) -> tuple[Ints, pd.DataFrame]:
+    """The ends as positions, shape (2, edges), and the attributes. `source` and `target` gain an underscore."""
     source, target, records = _list_edges(graph)
     edges = pd.DataFrame(records if any(records) else {}, index=range(len(records)))
     if "weight" in edges:
         edges["weight"] = [record.get("weight", 1) for record in records]
-    edges = edges.rename(columns={"source": "source_", "target": "target_"})
-    return nodes, edges.assign(source=ids[source], target=ids[target])
+    return np.stack([source, target]), edges.rename(columns={"source": "source_", "target": "target_"})
 
 
 def _list_edges(graph: Any) -> tuple[Ints, Ints, list[dict[Any, Any]]]:

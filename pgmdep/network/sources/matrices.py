@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pgmdep.network.ids import NodeIds
 from pgmdep.support.errors import DataError, listing
-from pgmdep.support.types import Matrix
+from pgmdep.support.types import Ints, Matrix
 
 # An asymmetry below this share of the largest weight is taken for rounding: it is about float32's precision.
 _SYMMETRY_TOLERANCE = 1e-7
@@ -55,6 +55,21 @@ def _check_symmetric(matrix: sparse.csr_array, ids: pd.Index) -> None:
             "or pass the raw weights and use Coupling(normalize='symmetric'). For a directed network, "
             "use Network(nodes, edges, directed=True)."
         )
+
+
+def checked_positions(edge_index: Any, size: int) -> Ints:
+    """Pairs of positions among `size` nodes as int32, shape (2, edges)."""
+    ends = np.asarray(edge_index)
+    if ends.ndim != 2 or len(ends) != 2:
+        raise DataError(f"edge_index has shape {ends.shape}; it needs (2, edges). Transpose a list of pairs.")
+    if ends.size and ends.dtype.kind not in "iu":
+        raise DataError(f"edge_index must hold integers, which are positions in `nodes`, not {ends.dtype}.")
+    if ends.min(initial=0) < 0 or ends.max(initial=0) >= size:
+        outside = np.unique(ends[(ends < 0) | (ends >= size)])
+        raise DataError(
+            f"edge_index holds {listing(outside)}, but the nodes' positions are 0 to {size - 1:,}."
+        )
+    return ends.astype(np.int32)
 
 
 def node_array(name: str, matrix: Any, nodes: NodeIds) -> Matrix:

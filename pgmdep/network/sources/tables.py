@@ -33,10 +33,16 @@ def standard_names(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     if table.columns.has_duplicates:
         raise DataError(f"The table repeats the column {listing(table.columns[table.columns.duplicated()])}.")
     for name in names:
-        found = [column for column in table.columns if str(column).strip().lower() == name]
-        if found and name not in found:
-            table = table.rename(columns={found[0]: name})
+        found = find_column(table.columns, name)
+        if found not in (None, name):
+            table = table.rename(columns={found: name})
     return table
+
+
+def find_column(columns: Iterable[Any], name: str) -> Any:
+    """The column of this name, else the first that differs from it only in case or spaces, else `None`."""
+    alike = [column for column in columns if str(column).strip().lower() == name.lower()]
+    return name if name in alike else next(iter(alike), None)
 
 
 def _as_frame(table: Any, what: str) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from pgmdep.support.errors import DataError
+from pgmdep.support.types import Ints
 
 
 def is_spatial_weights(value: Any) -> bool:
@@ -34,7 +35,12 @@ def spatial_edges(weights: Any) -> pd.DataFrame:
 
 def one_sided(edges: pd.DataFrame) -> bool:
     """Whether a list that should hold every pair both ways lacks some."""
-    codes, ids = pd.factorize(pd.concat([edges["source"], edges["target"]]))
-    source, target = np.split(codes, 2)
-    matrix = sparse.csr_array((np.ones(len(edges), bool), (source, target)), (len(ids), len(ids)))
+    codes, _ = pd.factorize(pd.concat([edges["source"], edges["target"]]))
+    return is_one_sided(codes.reshape(2, -1))
+
+
+def is_one_sided(ends: Ints) -> bool:
+    """The same for positions, shape (2, edges)."""
+    size = int(ends.max(initial=0)) + 1
+    matrix = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (size, size))
     return bool((matrix != matrix.T).nnz)
