@@ -1,0 +1,151 @@
+"""A text table's cells, as they are written.
+
+Arrow reads a regular table on all cores. It cannot mend a row, so a ragged table goes through `csv`, which also
+finds the line of a fault.
+"""
+
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from pgmdep.files.dialect import COMMENT, COMMENT_MARKS, Layout, filled_width, is_number, split_rows
+from pgmdep.support.errors import DataError, listing
+
+# A block holds the longest row, and the work on one of its columns fits the cache.
+_BYTES_PER_BLOCK = 2**22
+_ROWS_PER_BATCH = 2**16
+
+
+def unnamed(position: int) -> str:
+    """The name of a column that has no heading."""
+    return f"column {position + 1}"
+
+
+def read_cells(name: str, data: bytes, layout: Layout, header: list[str], *, with_first: bool) -> pa.Table:
+    """Columns of text, without blank rows, comments, and empty columns that have no heading.
+
+    Args:
+        header: The headings. Where one is empty, the column's name is `unnamed`.
+        with_first: Whether the layout's first row is data.
+    """
+    names = [heading or unnamed(position) for position, heading in enumerate(header)]
+    repeated = [heading for heading, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise DataError(f"{name} repeats the column {listing(repeated)}.")
+    skipped = layout.first.start if with_first else layout.first.stop
+    offset = len("".join(layout.lines[:skipped]).encode())
+    table = _read_regular(data, offset, layout, names)
+    if table is None:
+        table = _read_ragged(name, data[offset:], skipped, layout.separator, names, filled_width(header))
+    _check_quotes_close(name, table)
+    table = _without_comments(_without_empty_rows(table), data, offset, layout)
+    for column, heading in zip(names, header):
+        if not heading and not pc.any(pc.not_equal(table[column], "")).as_py() and len(table):
+            table = table.drop_columns(column)
+    return table
+
+
+def _read_regular(data: bytes, offset: int, layout: Layout, names: list[str]) -> pa.Table | None:
+    """`None` unless every row has a cell for each name."""
+    separator = layout.separator
+    has_quotes = data.find(b'"', offset) >= 0
+    sample = "".join(layout.lines[layout.first.stop :])
+    body = memoryview(data)[offset:]
+    if separator == " " and re.search(r"(?m)^ | $| [ \r]|\t", sample):
+        if has_quotes:
+            return None
+        body = _single_spaced(body)
+    elif separator != " " and ' "' in sample:
+        return None  # Arrow knows a quote only at the very start of a cell
+
+    def on_ragged(row: csv.InvalidRow) -> str:
+        is_blank = not row.text.replace(separator, "").strip()
+        return "skip" if is_blank or COMMENT.match(row.text) else "error"
+
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(body),
+            csv.ReadOptions(column_names=names, block_size=_BYTES_PER_BLOCK),
+            csv.ParseOptions(
+                delimiter=separator, newlines_in_values=has_quotes, invalid_row_handler=on_ragged
+            ),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    spaces = {" ", "\t", "\N{NO-BREAK SPACE}"} - {separator}
+    if has_quotes or any(data.find(space.encode()[-1:], offset) >= 0 for space in spaces):
+        return pa.table([pc.utf8_trim_whitespace(column) for column in table.columns], names)
+    return table
+
+
+def _single_spaced(body: memoryview) -> memoryview:
+    """Aligned columns with one space between cells, and none at the ends of lines."""
+    text = np.frombuffer(body, np.uint8)
+    text = np.where(text == ord("\t"), np.uint8(ord(" ")), text)
+    # Line ends come before the space in ASCII.
+    text = text[(text != ord(" ")) | np.append(text[1:] > ord(" "), False)]
+    return text[(text != ord(" ")) | np.append(False, text[:-1] > ord(" "))].data
+
+
+def _read_ragged(
+    name: str, body: bytes, skipped: int, separator: str, names: list[str], least: int
+) -> pa.Table:
+    """Rows may differ in the empty cells at their ends, but have at least `least` cells."""
+    width = len(names)
+
+    def rows() -> Iterator[list[str]]:
+        for cells, line, _ in split_rows(io.StringIO(body.decode(), newline=""), separator):
+            if least <= len(cells) and not any(cells[width:]):
+                yield cells[:width] + [""] * (width - len(cells))
+            elif not cells[0].startswith(COMMENT_MARKS):
+                amount = "fewer" if len(cells) < least else "more"
+                raise DataError(
+                    f"{name} has {amount} cells in line {skipped + line + 1:,}, {listing(cells)}, than it has "
+                    f"columns, {listing(names)}."
+                )
+
+    schema = pa.schema(dict.fromkeys(names, pa.string()))
+    batches = [
+        pa.record_batch(list(zip(*batch)), schema) for batch in itertools.batched(rows(), _ROWS_PER_BATCH)
+    ]
+    return pa.Table.from_batches(batches, schema)
+
+
+def _check_quotes_close(name: str, table: pa.Table) -> None:
+    """An open quote in the last column would take in the rest of the file unnoticed."""
+    last = table.columns[-1][-1].as_py() if len(table) else ""
+    first_line, *swallowed = last.splitlines() or [""]
+    if swallowed and all(
+        len(re.findall("[,;\t| ]", line)) >= table.num_columns - 1 for line in swallowed if line
+    ):
+        raise DataError(f"In {name}, the quote before {first_line!r} is never closed.")
+
+
+def _without_empty_rows(table: pa.Table) -> pa.Table:
+    """In a table of one column, `""` is a missing value, and blank lines are gone already."""
+    if table.num_columns == 1:
+        return table
+    is_empty = True
+    for column in table.columns:
+        is_empty = pc.and_(is_empty, pc.equal(pc.binary_length(column), 0))
+        if not pc.any(is_empty).as_py():
+            return table
+    return table.filter(pc.invert(is_empty))
+
+
+def _without_comments(table: pa.Table, data: bytes, offset: int, layout: Layout) -> pa.Table:
+    """Drop the comments that have as many cells as a row. `#name` may be an id, and `#N/A` a missing value."""
+    if not any(data.find(mark.encode(), offset) >= 0 for mark in COMMENT_MARKS):
+        return table
+    first_cells = [cells[0] for cells in layout.below if not cells[0].startswith(COMMENT_MARKS)]
+    among_numbers = bool(first_cells) and all(map(is_number, first_cells))
+    pattern = COMMENT.pattern + (r"|^[#%][\da-z]" if among_numbers else "")
+    return table.filter(pc.invert(pc.match_substring_regex(table.column(0), pattern)))
