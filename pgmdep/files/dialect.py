@@ -1,128 +1,194 @@
-"""Where a text table's header is, and how its cells and numbers are written, judged from its first lines."""
+"""A text table's separator and first row, judged from its first lines.
+
+The two are found together, because titles and comments mislead a judge of separators alone. `csv.Sniffer` and
+CleverCSV are such judges, and they also take decimal commas for separators.
+"""
 
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from pgmdep.support.errors import DataError
 
-# In order of preference, where two fit equally well.
-_SEPARATORS = ",;\t| "
+COMMENT_MARKS = ("#", "%")
+COMMENT = re.compile(r"^[#%]([\s#%]|$)")
+"""A line that is a comment wherever it stands."""
+# In order of preference, where two fit equally well: the later ones also occur inside cells.
+_SEPARATORS = "\t;|, "
+# The dialect is judged in Python, cell by cell, so only from the start of the file.
+_SAMPLE_LINES = 150
+_SAMPLE_BYTES = 2**18
 # Titles and notes are short, so a row further down that holds "id" is taken for data.
-_MAX_LINES_TO_HEADER = 30
+_MAX_ROWS_TO_HEADER = 30
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+\u2212]?\d+)?")
+
+type HeaderTest = Callable[[list[str]], bool]
 
 
-class Header(NamedTuple):
-    """The header's line and cells, and the sampled rows below it."""
+class Row(NamedTuple):
+    """A row's cells, and the lines that it takes: from `start` up to `stop`, counted from 0."""
+
+    cells: list[str]
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a text table begins.
+
+    Attributes:
+        lines: The file's first lines.
+        first: The table's first row, which may be a header or data.
+        below: The cells of the sampled rows below it.
+        comment: The cells of the last comment above it, without the mark. They may be a header.
+    """
 
     separator: str
-    line: int
-    cells: list[str]
-    rows: list[list[str]]
+    lines: list[str]
+    first: Row
+    below: list[list[str]]
+    comment: list[str]
 
 
 class _Merit(NamedTuple):
     """How well a separator fits. Earlier fields outrank later ones."""
 
-    names_ids: bool
+    has_known_header: bool
     has_several_columns: bool
-    is_not_space: bool
-    rows_of_usual_width: int
+    rows_that_fit: int
+    numbers: int
 
 
-def find_header(name: str, lines: list[str]) -> Header:
-    """Above the header there may be titles and blank rows. One that names the id columns wins."""
-    options: dict[_Merit, Header] = {}
-    for separator in _SEPARATORS:
-        option = _try_separator(separator, lines)
-        if option is not None:
-            merit, header = option
-            options.setdefault(merit, header)
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number in some country's spelling."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that are not blank, without the spaces round their cells. A space stands for any white space."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    start = 0
+    for cells in reader:
+        cells = [cell.strip() for cell in cells]
+        if any(cells):
+            yield Row(cells, start, reader.line_num)
+        start = reader.line_num
+
+
+def find_layout(name: str, data: bytes, is_known_header: HeaderTest) -> Layout:
+    """Above the table there may be titles, comments and blank rows.
+
+    Args:
+        is_known_header: Recognises the header by its names. Failing that, the table begins with the first row
+            that has the usual width and is mostly filled.
+    """
+    lines = _first_lines(data)
+    if any("\0" in line for line in lines):
+        raise DataError(f"{name} is not a text table, or is UTF-16 without a mark (then give encoding=).")
+    options: dict[_Merit, Layout] = {}
+    sample = "".join(lines)
+    # Any separator that does not occur gives one column, as the first does.
+    for separator in [mark for mark in _SEPARATORS if mark in sample or mark == _SEPARATORS[0]]:
+        if option := _try_separator(separator, lines, is_known_header):
+            options.setdefault(*option)
     if not options:
         raise DataError(f"{name} is empty.")
     return options[max(options)]
 
 
-def _try_separator(separator: str, lines: list[str]) -> tuple[_Merit, Header] | None:
-    rows = [_split(line, separator) for line in lines]
-    filled = [sum(map(bool, row)) for row in rows]
-    if not any(filled):
+def _first_lines(data: bytes) -> list[str]:
+    lines = data[:_SAMPLE_BYTES].splitlines(keepends=True)
+    if len(data) > _SAMPLE_BYTES:
+        lines.pop()  # it may be cut short
+    return [line.decode() for line in lines[:_SAMPLE_LINES]]
+
+
+def _try_separator(separator: str, lines: list[str], is_known: HeaderTest) -> tuple[_Merit, Layout] | None:
+    try:
+        rows = list(split_rows(lines, separator))
+    except csv.Error:  # a cell past the module's limit: a whole line of a wide table, unsplit
         return None
-    widths = Counter(len(row) for row in rows if any(row))
-    [(width, agreeing)] = widths.most_common(1)
-    is_space = separator == " "
-    if is_space and len(rows[0]) == width - 1 and lines[0].startswith('"'):
-        rows[0].insert(0, "")  # R's write.table gives its row names no heading
-
-    naming_ids = []
-    mostly_filled = []
-    half_of_fullest = max(filled) / 2
-    for line, row in enumerate(rows):
-        fits = len(row) == width
-        # Split at spaces, a title may hold the word "id", so it must also have the table's width.
-        if line < _MAX_LINES_TO_HEADER and _names_ids(row) and (fits or not is_space):
-            naming_ids.append(line)
-        if fits and filled[line]:
-            headings = filled[line] if row[0] else filled[line] + 1  # row names need no heading
-            if headings > half_of_fullest:
-                mostly_filled.append(line)
-    candidates = naming_ids or mostly_filled
-    if not candidates:
+    comments = _leading_comments(rows, lines, is_known)
+    rows = [row for row in rows[len(comments) :] if not COMMENT.match(lines[row.start])]
+    comment = _uncommented(comments[-1], lines, separator) if comments else []
+    if not rows:
         return None
-    line = candidates[0]
-    merit = _Merit(bool(naming_ids), width > 1, not is_space, agreeing)
-    return merit, Header(separator, line, rows[line], rows[line + 1 :])
-
-
-def _split(line: str, separator: str) -> list[str]:
-    reader = csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader, [])]
-
-
-def _names_ids(row: list[str]) -> bool:
-    cells = {cell.lower() for cell in row}
-    return "id" in cells or {"source", "target"} <= cells or {"from", "to"} <= cells
-
-
-def number_marks(name: str, separator: str, cells: list[str]) -> tuple[str, str | None]:
-    """The decimal mark and the thousands mark. A cell such as 1,250 is evidence for neither."""
-    has_decimal_point = _proves_decimal(cells, ".", ",")
-    has_decimal_comma = _proves_decimal(cells, ",", ".")
-    grouped_by_point = _grouped_cells(cells, ".", ",")
-    grouped_by_comma = _grouped_cells(cells, ",", ".")
-    if has_decimal_point and has_decimal_comma:
-        return ".", None  # the columns with commas stay text, and a model that reads them says so
-    if has_decimal_point:
-        return ".", ("," if grouped_by_comma else None)
-    if has_decimal_comma:
-        return ",", ("." if grouped_by_point else None)
-    if not grouped_by_comma:
-        return ".", None
-    if separator == ";" and not grouped_by_point:
-        return ",", None  # spreadsheets separate by semicolons where the comma marks decimals
-    raise DataError(
-        f"In {name}, the comma of {grouped_by_comma[0]!r} may mark decimals or thousands. Save plain numbers."
+    [(width, _)] = Counter(len(row.cells) for row in rows).most_common(1)
+    _add_heading_of_row_names(rows, width, lines)
+    known = _known_header(rows, width, separator, is_known)
+    start = _first_filled(rows, width) if known is None else known
+    first, *rest = rows[start:]
+    below = [row.cells for row in rest]
+    merit = _Merit(
+        has_known_header=known is not None or is_known(comment),
+        has_several_columns=width > 1,
+        rows_that_fit=1 + sum(len(cells) == width for cells in below),
+        numbers=sum(is_number(cell) for cells in below[:_MAX_ROWS_TO_HEADER] for cell in cells),
     )
+    return merit, Layout(separator, lines, first, below, comment)
 
 
-def _grouped_integer(thousands: str) -> str:
-    """The pattern of an integer such as 1,250,000."""
-    return rf"[-+]?[1-9]\d{{0,2}}({re.escape(thousands)}\d{{3}})+"
+def _leading_comments(rows: list[Row], lines: list[str], is_known: HeaderTest) -> list[Row]:
+    """A header such as `#,id,name` is no comment, and nor is a row of hashtags."""
+    is_marked = [lines[row.start].lstrip().startswith(COMMENT_MARKS) for row in rows]
+    count = is_marked.index(False) if False in is_marked else len(rows)
+    plain = rows[count].cells if count < len(rows) else None
+    for number, (cells, _, _) in enumerate(rows[:count]):
+        fits = plain is None or len(cells) == len(plain)
+        is_header = cells[0] in COMMENT_MARKS and is_known(cells) and plain is not None
+        is_hashtag = re.match(r"#\w", cells[0]) and not (plain and is_number(plain[0]))
+        if fits and (is_header or (is_hashtag and not is_known([cells[0][1:], *cells[1:]]))):
+            return rows[:number]
+    return rows[:count]
 
 
-def _grouped_cells(cells: list[str], thousands: str, decimal: str) -> list[str]:
-    """The cells that can be read with this thousands mark."""
-    pattern = re.compile(rf"{_grouped_integer(thousands)}({re.escape(decimal)}\d+)?")
-    return list(filter(pattern.fullmatch, cells))
+def _uncommented(comment: Row, lines: list[str], separator: str) -> list[str]:
+    text = lines[comment.start].lstrip("".join(COMMENT_MARKS) + " \t")
+    return next((row.cells for row in split_rows([text], separator)), [])
 
 
-def _proves_decimal(cells: list[str], decimal: str, thousands: str) -> bool:
-    """Whether some cell is a number only with this decimal mark, as 0.5 and 1,250.5 are with a point."""
-    fraction = rf"{re.escape(decimal)}\d+"
-    plain = re.compile(rf"[-+]?\d*{fraction}([eE][-+]?\d+)?")
-    ambiguous = re.compile(_grouped_integer(decimal))
-    with_both_marks = re.compile(_grouped_integer(thousands) + fraction)
-    if any(plain.fullmatch(cell) and not ambiguous.fullmatch(cell) for cell in cells):
-        return True
-    return any(map(with_both_marks.fullmatch, cells))
+def _add_heading_of_row_names(rows: list[Row], width: int, lines: list[str]) -> None:
+    """R's write.table leaves it out. Such a header is quoted or, in a matrix, repeats the row names."""
+    header, *below = rows
+    if len(header.cells) != width - 1 or not below or not any(row.cells[-1] for row in below):
+        return
+    # Above two columns, one quoted cell may be a title, unless the row names are quoted as well.
+    are_quoted = all(lines[row.start].startswith('"') for row in (rows if width == 2 else [header]))
+    is_repeated = all(row.cells[0] == name for row, name in zip(below, header.cells))
+    if are_quoted or (is_repeated and width > 2):
+        header.cells.insert(0, "")
+
+
+def _known_header(rows: list[Row], width: int, separator: str, is_known: HeaderTest) -> int | None:
+    for number, (cells, _, _) in enumerate(rows[:_MAX_ROWS_TO_HEADER]):
+        fits = len(cells) == width
+        # Split at spaces, a title may hold the word "id", so it must also have the table's width.
+        if is_known(cells) and (fits or separator != " "):
+            return number
+        if fits and any(map(is_number, cells)):
+            break  # the data have begun
+    return None
+
+
+def _first_filled(rows: list[Row], width: int) -> int:
+    """The first row that reaches the last column in use, and has most of its cells."""
+    usual = [row.cells for row in rows if len(row.cells) == width]
+    in_use = max(filled_width(cells) for cells in usual)
+    fullest = max(sum(map(bool, cells)) for cells in usual)
+    for number, (cells, _, _) in enumerate(rows):
+        headings = 1 + sum(map(bool, cells[1:]))  # row names need no heading
+        is_data = is_number(cells[0])  # if it is short, it is an error and not a title
+        if is_data or (in_use <= len(cells) <= width and headings > fullest / 2):
+            return number
+    return 0
+
+
+def filled_width(cells: list[str]) -> int:
+    """The number of cells, without empty ones at the end."""
+    return max((number for number, cell in enumerate(cells, 1) if cell), default=0)

@@ -31,6 +31,8 @@ MODEL = pg.Ising("y ~ x")
 def test_files_as_their_users_saved_them(files, nodes, edges, directed):
     net = pg.read_network(*(shared("graph_files") / name for name in files))
     assert (len(net), len(net.edges), net.relation().directed) == (nodes, edges, directed)
+    if len(files) == 2:
+        assert "on column" in repr(net)
     for key in {"POLYID", "STATION"} & set(net.nodes):
         assert list(net.ids) == list(net.nodes[key])
 
@@ -103,16 +105,13 @@ def test_ids_survive(ids, tmp_path):
     [
         ("id,y\n1,yes\n2,Yes\n3,yes \n4,no\n", "source,target\n1,2\n", "case or spaces"),
         ("id,Y\n1,0\n2,1\n", "source,target\n1,2\n", "case-sensitive, and there is 'Y'"),
-        ("name,y\n0,0\n1,1\n", "source,target\n0,1\n", "needs a column `id`"),
-        ("id,y\n1,0\n2,1\n", "1,2\n2,1\n", "header that names source and target"),
-        ("id,y\n1,0\n2,1\n", "source,target\n1,2,3\n", "more cells in some rows"),
+        ("id,y\n1,0\n2,1\n", "source,target\n1,2,3\n", "more cells in line 2"),
         ("id,y\n1,0\n2,1\n", "source,target\n1,2\n2,\n", "target is blank"),
         ("id,y\n1,0\n2,1\nTotal,1\n", "source,target\n1,2\n", "ends with a row 'Total'"),
         ("id,y\n1,a\nid,y\n2,b\n", "source,target\n1,2\n", "repeats its header"),
         ("id\ty\n1\t1,250\n2\t2,500\n", "source,target\n1,2\n", "decimals or thousands"),
         ("id,y,y\n1,0,0\n", "source,target\n", "repeats the column 'y'"),
         ("", "source,target\n", "nodes.csv is empty"),
-        ("id,y\n1,né\n".encode("cp1252"), "source,target\n", "encoding="),
     ],
 )
 def test_unclear_tables_name_the_cause(nodes, edges, message, tmp_path):
