@@ -4,12 +4,12 @@ A *label* is a node column that a model explains, and its *classes* are the valu
 may state them. Otherwise they are read from the column.
 """
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pgmdep.compiler.slips import check_spelling
 from pgmdep.model.models import Ising, MarkovNetwork, coding_of
 from pgmdep.network.network import Network
 from pgmdep.support import limits
@@ -27,20 +27,6 @@ def sorted_levels(column: pd.Series) -> list[Any]:
         raise DataError(
             f"Column {column.name!r} mixes types: {listing(values)}. Convert it to one."
         ) from error
-
-
-def check_spelling(name: Any, levels: list[Any]) -> None:
-    """Refuse levels that differ only by case or spaces, which are nearly always typing slips."""
-    spellings = defaultdict(list)
-    for level in levels:
-        tidy = level.strip().casefold() if isinstance(level, str) else level
-        spellings[tidy].append(level)
-    for alike in spellings.values():
-        if len(alike) > 1:
-            raise DataError(
-                f"Column {name!r} has values that differ only in case or spaces: {listing(alike)}. Clean it with "
-                ".str.strip().str.lower() or, if they really differ, list them in `classes`."
-            )
 
 
 def find_classes(
@@ -63,7 +49,8 @@ def find_classes(
         return _unobserved_classes(model, label, classes)
     noun = "value" if len(classes) == 1 else "values"
     found = f"Column {label!r} has {len(classes):,} distinct {noun}"
-    check_spelling(label, classes)
+    if column is not None:
+        check_spelling(column, classes, "list them in `classes`")
     if len(classes) > 2 and any(isinstance(value, float) and value % 1 for value in classes):
         raise DataError(f"{found} and looks continuous: {listing(classes)}. Labels must be classes.")
     _check_number(model, classes, found)
@@ -117,6 +104,5 @@ def class_numbers(column: pd.Series, classes: tuple[Any, ...], what: str) -> Cla
     if unknown := [value for value in values.tolist() if value not in number]:
         raise DataError(f"{what} holds {listing(unknown)}, but the classes are {listing(classes)}.")
     positions = [number[value] for value in values.tolist()]
-    return np.array([*positions, -1], np.int8)[
-        codes
-    ]  # a missing value has code -1, which reads the last entry
+    # A missing value has code -1, which reads the last entry.
+    return np.array([*positions, -1], np.int8)[codes]

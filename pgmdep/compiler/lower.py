@@ -13,6 +13,7 @@ from pgmdep.compiler.outcomes import Outcomes
 from pgmdep.compiler.piece_checks import checked_piece
 from pgmdep.compiler.problem import Problem
 from pgmdep.compiler.scope import Scope
+from pgmdep.compiler.slips import check_levels, check_strays
 from pgmdep.compiler.terms import lowering_of
 from pgmdep.ground.labels import UNKNOWN, Labels
 from pgmdep.model.models import MarkovNetwork, coding_of
@@ -46,7 +47,9 @@ def lower_observed(
     if missing == "impute" and unknown.any():
         modelled |= _linked(model, net, outcomes, {}, modelled, unknown)
         unread = unknown & ~modelled
-    return lower(model, net, outcomes, {}, Labels(values, modelled), modelled, unread)
+    problem = lower(model, net, outcomes, {}, Labels(values, modelled), modelled, unread)
+    _check_for_slips(problem)
+    return problem
 
 
 def lower_generative(model: MarkovNetwork, net: Network, given: Any = None) -> Problem:
@@ -100,12 +103,25 @@ def lower(
         outcomes=outcomes,
         encoding={name: lowering.encoding for name, lowering in lowerings.items()},
         notes={name: piece.note for name, piece in pieces.items()},
+        covariates=tuple(dict.fromkeys(scope.covariates)),
         edge_columns=tuple(column for piece in pieces.values() for column in piece.edge_columns),
         ground=ground,
         labels=labels,
         in_scope=in_scope,
         unread=unread,
     )
+
+
+def _check_for_slips(problem: Problem) -> None:
+    """Only a new fit is checked: a saved one opens on the data that it was fitted to."""
+    net = problem.net
+    if getattr(problem.model, "classes", None) is None:
+        for label, classes in problem.outcomes.classes.items():
+            check_strays(net.column(label), classes)
+    for name in problem.covariates:
+        check_levels(net.column(name))
+    for relation, name in problem.edge_columns:
+        check_levels(net.relation(relation).attributes[name])
 
 
 def _clique_lowerings(model: MarkovNetwork, scope: Scope, encoding: Encoding) -> dict[str, CliqueLowering]:

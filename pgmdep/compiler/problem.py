@@ -42,7 +42,8 @@ class Problem:
     Attributes:
         encoding: What each term learned from the first network, such as levels, transforms and divisors.
         notes: What a result should say of each term.
-        edge_columns: The edge columns that the terms read, each with the name of its relation.
+        covariates: The node columns that the terms read.
+        edge_columns: The edge columns that they read, each with the name of its relation.
         in_scope: The variables that the terms were lowered for: the modelled ones, and any that are given or
             held out for now, but must not change what the coefficients mean.
         unread: The absent variables that share no feature with one in scope.
@@ -53,6 +54,7 @@ class Problem:
     outcomes: Outcomes
     encoding: Mapping[str, dict[str, Any]]
     notes: Mapping[str, str]
+    covariates: tuple[str, ...]
     edge_columns: tuple[tuple[str | None, str], ...]
     ground: Ground
     labels: Labels

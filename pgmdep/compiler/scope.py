@@ -3,7 +3,7 @@
 A *variable* is one label at one node. *Lowering* turns a term of the user's model into arrays over the variables.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -39,6 +39,7 @@ class Scope:
         unread: Those of `absent` that share no feature with a modelled variable. A template keeps a clique
             with one, provided that its features do not depend on that label.
         with_field: Those whose covariates are needed.
+        covariates: The names of the node columns that any view has been asked for.
     """
 
     net: Network
@@ -51,6 +52,7 @@ class Scope:
     unread: Mask
     with_field: Mask
     is_whole: bool = False
+    covariates: list[str] = field(default_factory=list)
 
     @classmethod
     def whole(
@@ -118,6 +120,7 @@ class Scope:
                 f"The label {name!r} cannot also be a covariate. A Coupling or a template carries the effect "
                 "of neighbours' labels."
             )
+        self.covariates.append(name)
         return self.net.column(name)
 
     def check_nodes(self, name: str, column: Column, nodes: Rows) -> None:
