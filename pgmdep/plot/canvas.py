@@ -1,4 +1,4 @@
-"""Drawing a value per node: on the lattice, at coordinates, or on a layout of the graph."""
+"""Drawing a value per node: in its polygon, on the lattice, at coordinates, or on a layout of the graph."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,8 @@ from scipy import sparse
 from pgmdep.compiler.scope import numbers
 from pgmdep.network.distances import skeleton
 from pgmdep.network.network import Network
+from pgmdep.network.sources.shapes import has_geometry
+from pgmdep.plot import shapes
 from pgmdep.support.errors import DataError
 from pgmdep.support.types import Floats
 
@@ -50,16 +52,20 @@ _TOTAL_AREA = 12_000
 _AREA_RANGE = (3, 110)
 # Each node lies on a light grey backing, which shows where its value is missing. 0 is white and 1 is black.
 _BACKING_DARKNESS = 0.12
+MISSING_COLOR = str(1 - _BACKING_DARKNESS)
 # A marker's backing has this much more area, so that it outlines the marker too.
 _BACKING_AREA = 1.2
+# Borders are this wide in points among a hundred polygons or fewer, and thinner as polygons get smaller.
+_BORDER_WIDTH = 0.5
+_POLYGONS_AT_FULL_WIDTH = 100
 
 
 class Canvas:
     """Where each node goes. Nodes on a regular grid become the cells of an image.
 
     Args:
-        position: Two columns, across and up. Without them the network's own coordinates are used, or else its
-            lattice, or else a layout of its graph.
+        position: Two columns, across and up. Without them the network's `geometry` is used, or else its own
+            coordinates, its lattice, or a layout of its graph.
 
     Attributes:
         points: Shape (nodes, 2).
@@ -69,21 +75,26 @@ class Canvas:
 
     def __init__(self, net: Network, position: Sequence[str] | None) -> None:
         self.net = net
+        is_map = not position and has_geometry(net.parts.nodes)
         position = position or net.parts.position_columns()
-        self.points = _points(net, position)
+        self.points = shapes.centers(net.column("geometry")) if is_map else _points(net, position)
         if not np.isfinite(self.points).all():
             raise DataError(f"The position {position!r} is missing at some nodes.")
+        self._outlines = shapes.outlines(net.column("geometry")) if is_map else None
         self.downward = position is None or list(position)[1] == "row"
         self._cells = self.points - self.points.min(axis=0)
         self._extent = self._cells.max(axis=0) + 1
-        is_whole = not (self._cells % 1).any()
+        is_whole = not is_map and not (self._cells % 1).any()
         self.regular = is_whole and len(net) <= self._extent.prod() <= _MAX_CELLS_PER_NODE * len(net)
 
     def figure(self, panels: int) -> tuple["Figure", Any]:
         """A figure whose panels have the shape of the data, and a flat array of its axes."""
         from matplotlib import pyplot
 
-        width, height = np.ptp(self.points, axis=0) + (1 if self.regular else _TINY)
+        drawn = (
+            self.points if self._outlines is None else np.vstack([path.vertices for path in self._outlines])
+        )
+        width, height = np.ptp(drawn, axis=0) + (1 if self.regular else _TINY)
         aspect = float(np.clip(height / width, *_ASPECT_RANGE))
         if aspect < _STRIP_ASPECT:
             across = 1
@@ -106,6 +117,8 @@ class Canvas:
             colors: Matplotlib's `cmap`, `vmin` and `vmax`.
         """
         axis.set_title(title, fontsize="medium", parse_math=False)
+        if self._outlines is not None:
+            return _draw_polygons(axis, self._outlines, values, colors)
         if self.regular:
             return self._draw_image(axis, values, colors)
         self._draw_edges(axis)
@@ -136,10 +149,27 @@ class Canvas:
     def _draw_nodes(self, axis: "Axes", values: Floats, colors: dict[str, Any]) -> "ScalarMappable":
         x, y = self.points.T
         area = float(np.clip(_TOTAL_AREA / len(values), *_AREA_RANGE))
-        grey = str(1 - _BACKING_DARKNESS)
-        axis.scatter(x, y, s=area * _BACKING_AREA, color=grey, edgecolors="0.5", linewidths=0.3, zorder=2)
+        axis.scatter(
+            x, y, s=area * _BACKING_AREA, color=MISSING_COLOR, edgecolors="0.5", linewidths=0.3, zorder=2
+        )
         axis.set_aspect("equal")
         return axis.scatter(x, y, s=area, c=values, linewidths=0, zorder=3, **colors)
+
+
+def _draw_polygons(
+    axis: "Axes", outlines: list[Any], values: Floats, colors: dict[str, Any]
+) -> "ScalarMappable":
+    from matplotlib import colormaps
+    from matplotlib.collections import PathCollection
+
+    width = _BORDER_WIDTH * min(1, np.sqrt(_POLYGONS_AT_FULL_WIDTH / len(outlines)))
+    palette = colormaps.get_cmap(colors["cmap"]).with_extremes(bad=MISSING_COLOR)
+    polygons = PathCollection(outlines, array=values, cmap=palette, edgecolors="0.35", linewidths=width)
+    polygons.set_clim(colors["vmin"], colors["vmax"])
+    axis.add_collection(polygons)
+    axis.autoscale_view()
+    axis.set_aspect("equal")
+    return polygons
 
 
 def _points(net: Network, position: Sequence[str] | None) -> Floats:

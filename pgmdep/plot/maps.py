@@ -8,7 +8,7 @@ import pandas as pd
 
 from pgmdep.compiler.labels import class_numbers, sorted_levels
 from pgmdep.network.network import as_network
-from pgmdep.plot.canvas import Canvas
+from pgmdep.plot.canvas import MISSING_COLOR, Canvas
 from pgmdep.results.result import Result, check_result
 from pgmdep.support.errors import DataError, ModelError, listing
 
@@ -25,10 +25,10 @@ def labels(source: Any, column: str | None = None, *, position: Sequence[str] | 
     Args:
         source: A network, a networkx graph or a result.
         column: The node column. For a result it is a label, and is needed only if there are several.
-        position: Two node columns to draw at, across and up. By default the network's own, or a layout.
+        position: Two node columns to draw at, across and up. By default its shapes or coordinates, else a layout.
 
     Returns:
-        The Matplotlib figure. Nodes without a value have no class's colour.
+        The Matplotlib figure. Nodes without a value are grey.
 
     Raises:
         DataError: If the column is not there or has over 20 values, or the nodes cannot be placed.
@@ -60,7 +60,11 @@ def labels(source: Any, column: str | None = None, *, position: Sequence[str] | 
         vmax=len(palette) - 0.5,
     )
     swatches = [patches.Patch(color=color) for color in palette[: len(classes)]]
-    legend = figure.legend(swatches, classes, loc="outside right center", frameon=False)
+    names = list(map(str, classes))
+    if (numbers < 0).any():
+        swatches.append(patches.Patch(color=MISSING_COLOR))
+        names.append("missing")
+    legend = figure.legend(swatches, names, loc="outside right center", frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
@@ -79,7 +83,7 @@ def probabilities(
         result: What `mple`, `mle`, `nuts` or `exchange` returned.
         table: Probabilities by node id with a column per class, as from `predict`. By default `result.fitted()`.
         label: The label to draw, if the model has several.
-        position: Two node columns to draw at, across and up. By default the network's own, or a layout.
+        position: Two node columns to draw at, across and up. By default its shapes or coordinates, else a layout.
 
     Returns:
         The Matplotlib figure, with a panel per class or, of two classes, for the second.
@@ -102,7 +106,7 @@ def residuals(result: Result, *, label: str | None = None, position: Sequence[st
     Args:
         result: What `mple`, `mle`, `nuts` or `exchange` returned.
         label: The label to draw, if the model has several.
-        position: Two node columns to draw at, across and up. By default the network's own, or a layout.
+        position: Two node columns to draw at, across and up. By default its shapes or coordinates, else a layout.
 
     Returns:
         The Matplotlib figure, with a panel per class or, of two classes, for the second.

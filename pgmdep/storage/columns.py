@@ -22,6 +22,7 @@ from pgmdep.storage.values import (
     encode_zone,
 )
 from pgmdep.support.errors import DataError, warn
+from pgmdep.support.extras import require_spatial
 from pgmdep.support.types import Matrix
 
 # What pandas raises for the name of a dtype that only another library knows.
@@ -61,12 +62,30 @@ def _encode(column: pd.Series | pd.Index) -> dict[str, Any]:
         return {"kind": "period", "ordinals": array.asi8, "frequency": array.freqstr}
     if isinstance(dtype, pd.DatetimeTZDtype):
         return {"kind": "zoned", "utc": array.tz_convert(None).to_numpy(), "zone": encode_zone(dtype.tz)}
+    if dtype.name == "geometry":
+        return _encode_shapes(array)
     if not isinstance(dtype, np.dtype):
         values = np.where(array.isna(), None, array.to_numpy(object))
         return {"kind": "values", "values": encode_values(values), "dtype": str(dtype)}
     if dtype.kind == "O":
         return {"kind": "values", "values": encode_values(column), "dtype": "object"}
     return {"kind": "array", "values": column.to_numpy()}
+
+
+def _encode_shapes(shapes: Any) -> dict[str, Any]:
+    """GeoPandas's shapes as well-known binary, end to end. A missing one has length 0."""
+    each = [text or b"" for text in require_spatial("shapely").to_wkb(np.asarray(shapes))]
+    return {
+        "kind": "geometry",
+        "wkb": np.frombuffer(b"".join(each), np.uint8),
+        "lengths": np.array(list(map(len, each)), np.int64),
+        "crs": None if shapes.crs is None else shapes.crs.to_wkt(),
+    }
+
+
+def _decode_shapes(encoded: dict[str, Any]) -> pd.Series:
+    each = [part.tobytes() or None for part in np.split(encoded["wkb"], np.cumsum(encoded["lengths"]))[:-1]]
+    return pd.Series(require_spatial("geopandas").GeoSeries.from_wkb(each, crs=encoded["crs"]).array)
 
 
 def decode_column(encoded: dict[str, Any]) -> pd.Series:
@@ -85,6 +104,8 @@ def decode_column(encoded: dict[str, Any]) -> pd.Series:
             return pd.Series(pd.PeriodIndex.from_ordinals(encoded["ordinals"], freq=encoded["frequency"]))
         case "zoned":
             return pd.Series(encoded["utc"]).dt.tz_localize("UTC").dt.tz_convert(decode_zone(encoded["zone"]))
+        case "geometry":
+            return _decode_shapes(encoded)
     return _decode_objects(encoded)
 
 
@@ -107,8 +128,8 @@ def encode_table(table: pd.DataFrame, unread: Collection[Any] = ()) -> list[dict
     """A table's columns, without its index.
 
     Args:
-        unread: The columns that no model reads. Objects in them that the format has no type for, such as
-            geometries, are kept as text, with a warning.
+        unread: The columns that no model reads. Objects in them that the format has no type for are kept as
+            text, with a warning.
     """
     columns = []
     for name, column in table.items():

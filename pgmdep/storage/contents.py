@@ -66,7 +66,7 @@ def contents_to_keep(net: Network, read: Contents, columns: str | Iterable[Any])
     names = [columns] if isinstance(columns, str) else columns
     if not pd.api.types.is_list_like(names):
         raise ModelError(f"columns= takes a list of names or 'all', not {columns!r}.")
-    kept = read | Contents(set(net.parts.position_columns() or ()))
+    kept = read | Contents(net.parts.drawn_columns())
     if not kept.relations:  # `gof` tests a model of independent labels against the edges
         kept.relations = {name: set() for name in everything.relations}
     for name in names:
