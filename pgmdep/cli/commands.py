@@ -4,6 +4,7 @@ import argparse
 import runpy
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def _demo() -> pg.Comparison:
 
 
 def _fit(options: argparse.Namespace) -> pg.Comparison:
-    net = pg.read_network(options.nodes, options.edges, directed=options.directed, encoding=options.encoding)
+    net = _read(options)
     model = _model(options.model, options.coding, net)
     if options.save is not None:
         options.save.mkdir(parents=True, exist_ok=True)
@@ -78,6 +79,16 @@ def _fit(options: argparse.Namespace) -> pg.Comparison:
     return table
 
 
+def _read(options: argparse.Namespace) -> pg.Network:
+    key: Any = False if options.row_order else None
+    if options.id:
+        key = options.id[0] if len(options.id) == 1 else tuple(options.id)
+    names = ("source", "target", "weight", "directed", "contiguity", "encoding")
+    return pg.read_network(
+        options.nodes, options.edges, id=key, **{name: getattr(options, name) for name in names}
+    )
+
+
 def _results(model: pg.MarkovNetwork, net: pg.Network, options: argparse.Namespace) -> dict[str, pg.Result]:
     """The result of each method. Each is saved at once, so that a later failure does not lose it."""
     default_methods = ["mple"] if _is_flexible(model) else ["mple", "nuts"]
@@ -86,9 +97,8 @@ def _results(model: pg.MarkovNetwork, net: pg.Network, options: argparse.Namespa
     columns = "all" if "all" in options.keep else options.keep
     results = {}
     for method in options.method or default_methods:
-        intervals = (
-            {} if method == "exchange" else {"robust": options.robust}
-        )  # a true posterior has no choice
+        # A true posterior has no choice of intervals.
+        intervals = {} if method == "exchange" else {"robust": options.robust}
         try:
             results[method] = getattr(pg, method)(model, net, seed=options.seed, **intervals)
         except pg.EstimationError as error:

@@ -30,12 +30,13 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--plot", type=Path, default=Path("output/demo.png"), help="default: %(default)s")
     fit = commands.add_parser("fit", help="fit a model to files and print the estimates side by side")
     _add_fit_options(fit)
+    _add_file_options(fit)
     return parser
 
 
 def _add_fit_options(fit: argparse.ArgumentParser) -> None:
-    fit.add_argument("nodes", type=Path, help="a node table, or a graph file")
-    fit.add_argument("edges", type=Path, nargs="?", help="an edge table or a weights file")
+    fit.add_argument("nodes", type=Path, help="a node table, or a graph or map file")
+    fit.add_argument("edges", type=Path, nargs="?", help="an edge table, or a graph, weights or map file")
     fit.add_argument("-m", "--model", required=True, help="a formula such as 'y ~ a + b', or file.py:Class")
     fit.add_argument(
         "--coding",
@@ -54,8 +55,6 @@ def _add_fit_options(fit: argparse.ArgumentParser) -> None:
         type=lambda text: {"true": True, "false": False}.get(text.lower(), text),
         help="when intervals are widened: auto (default), true, false, or a column of clusters; not for exchange",
     )
-    fit.add_argument("--directed", action=argparse.BooleanOptionalAction, help="where the files do not say")
-    fit.add_argument("--encoding", default="utf-8-sig", help="of text files (default: UTF-8)")
     fit.add_argument("--seed", type=int, default=0)
     fit.add_argument(
         "--save", type=Path, metavar="FOLDER", help="write METHOD.pgm for each fit, and comparison.csv"
@@ -68,6 +67,37 @@ def _add_fit_options(fit: argparse.ArgumentParser) -> None:
         help="save this column too, though the model does not read it; may be repeated, or be 'all'",
     )
     fit.add_argument("--plot", type=Path, metavar="FILE", help="draw the comparison, as .png, .svg or .pdf")
+
+
+def _add_file_options(fit: argparse.ArgumentParser) -> None:
+    """Those of `read_network`."""
+    files = fit.add_argument_group("reading the files")
+    join = files.add_mutually_exclusive_group()
+    join.add_argument(
+        "--id",
+        action="append",
+        metavar="COLUMN",
+        help="the nodes' ids; twice for the table's and then the graph's",
+    )
+    join.add_argument(
+        "--row-order", action="store_true", help="the table's rows follow the graph's nodes (id=False)"
+    )
+    files.add_argument("--source", metavar="COLUMN", help="the edges' first ends")
+    files.add_argument("--target", metavar="COLUMN", help="the edges' second ends")
+    weights = files.add_mutually_exclusive_group()
+    weights.add_argument(
+        "--weight", metavar="COLUMN", help="the edges' weights (default: the column `weight`)"
+    )
+    weights.add_argument(
+        "--no-weights",
+        dest="weight",
+        action="store_const",
+        const=False,
+        help="give every edge the same weight",
+    )
+    files.add_argument("--directed", action=argparse.BooleanOptionalAction, help="where the files do not say")
+    files.add_argument("--contiguity", choices=["queen", "rook"], help="of polygons (default: queen)")
+    files.add_argument("--encoding", help="of text files, unless UTF-8, UTF-16 or Windows-1252")
 
 
 def _show_warning(message: Warning | str, *details: object, **named: object) -> None:

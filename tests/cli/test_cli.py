@@ -114,3 +114,28 @@ def test_the_intervals_can_be_chosen_and_are_named(files, capsys, choice, robust
     assert said in capsys.readouterr().out
     expected = pg.mple(pg.Ising("y ~ x"), files, robust=robust).summary().se
     assert pd.read_csv("out/comparison.csv")["mple se"].tolist() == pytest.approx(list(expected))
+
+
+def test_options_name_the_columns_and_ignore_weights(files, capsys):
+    files.nodes.rename_axis("plant").reset_index().iloc[::-1].reset_index(drop=True).to_csv("nodes.csv")
+    edges = files.edges.set_axis(["this", "that", "direction"], axis=1)
+    edges.assign(weight=range(len(edges))).to_csv("edges.csv", index=False)
+    command = [
+        "fit",
+        "nodes.csv",
+        "edges.csv",
+        "-m",
+        "y ~ x",
+        "--method",
+        "mple",
+        "--source",
+        "this",
+        "--target",
+        "that",
+    ]
+    assert main(command) == 1
+    assert "id='plant'" in capsys.readouterr().err
+    assert main([*command, "--id", "plant", "--no-weights"]) == 0
+    printed = capsys.readouterr().out
+    assert "joined to edges.csv on column 'plant'" in printed
+    assert f"{pg.mple(pg.Ising('y ~ x'), files).summary().estimate['beta']:.4g}" in printed
