@@ -8,7 +8,8 @@ plugins:
           options: {show_source: false, show_root_heading: true, show_root_full_path: false, members_order: source, heading_level: 3}
 nav:
   - Tutorial: index.md
-  - Networks and files: networks.md
+  - Networks: networks.md
+  - Files: files.md
   - Models: models.md
   - Choosing an estimator: estimators.md
   - Reading the intervals: intervals.md

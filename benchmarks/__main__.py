@@ -1,7 +1,7 @@
 import argparse
 import importlib
 
-SECTIONS = ["mple", "nuts", "gibbs", "likelihood", "flexible", "scale", "interrupts", "matrix"]
+SECTIONS = ["mple", "nuts", "gibbs", "likelihood", "flexible", "scale", "files", "interrupts", "matrix"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time pgmdep beside its peers.")

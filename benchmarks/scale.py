@@ -10,7 +10,6 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 import pgmdep as pg
 from benchmarks.harness import edge_list, isolated, measure, megabytes, show, simulated_tables, timed
@@ -56,23 +55,6 @@ def image(side):
     return row | {"of which merging and the MPLE": merging, "sampling s": row["warm s"] - merging}
 
 
-def reading(folder, text):
-    edges, path = edge_list("random", 2 * 10**6, 10, np.random.default_rng(0)), Path(folder) / "edges.csv"
-    ("n" + edges.astype(str) if text else edges).to_csv(path, index=False)
-
-    def graph():
-        table = pd.read_csv(path)
-        codes, ids = pd.factorize(pd.concat([table.source, table.target]))
-        return sparse.csr_array((np.ones(len(table)), np.split(codes, 2)), (len(ids),) * 2)
-
-    calls = {
-        "pgmdep s": lambda: pg.read_network(path),
-        "pandas s": lambda: pd.read_csv(path),
-        "pandas to a SciPy graph s": graph,
-    }
-    return {name: measure(call, 1)[0]["warm s"] for name, call in calls.items()}
-
-
 def command(*arguments, **variables):
     return timed(
         lambda: subprocess.run(
@@ -95,10 +77,6 @@ def run():
         show(
             "nuts on a 4-class Potts image",
             {f"{side} x {side}": isolated(image, side) for side in (64, 2048)},
-        )
-        show(
-            "Reading 10^7 edges",
-            {ids: isolated(reading, folder, ids == "text ids") for ids in ("integer ids", "text ids")},
         )
         scripts = {
             "import numpyro": "import numpyro",
