@@ -9,7 +9,7 @@ import numpy as np
 from pgmdep.inference.pseudo.covariance import Sandwich
 from pgmdep.inference.robust.regression import Regression
 from pgmdep.inference.robust.rules import counted_scales
-from pgmdep.results.neighborhoods import network_blocks
+from pgmdep.reports.neighborhoods import network_blocks
 from pgmdep.results.solved import Solved
 
 _FEWEST_CELLS = 12  # with fewer, a trace has an error of over 40% for each coefficient that stands out
@@ -20,7 +20,7 @@ def traces(solved: Solved) -> tuple[float, float]:
     problem = solved.problem
     regression = Regression.at(problem.ground, problem.labels, solved.center)
     curvature = regression.curvature
-    sandwich = Sandwich.of(curvature, curvature @ regression.covariance @ curvature, "")
+    sandwich = Sandwich.with_covariance(curvature, regression.covariance, "")
     # Along these contrasts both H and the model's J are diagonal, however the formula was written.
     found = regression.ratios(network_blocks(problem), contrasts=sandwich.vectors.T @ curvature)
     is_usable = counted_scales(found) & (found.cells >= _FEWEST_CELLS)

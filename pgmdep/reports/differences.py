@@ -15,7 +15,7 @@ from pgmdep.inference.robust.blocks import by_scale
 from pgmdep.inference.robust.rules import counted_scales
 from pgmdep.inference.sampling.choice import draw_labels
 from pgmdep.kernels.codings.lookup import energy_at
-from pgmdep.results.neighborhoods import network_blocks
+from pgmdep.reports.neighborhoods import network_blocks
 from pgmdep.results.solved import Solved
 from pgmdep.support.types import Classes, Floats, Ints, Mask
 

@@ -20,8 +20,8 @@ from pgmdep.inference.robust.check import Robustness
 from pgmdep.kernels.codings.lookup import is_log_linear
 from pgmdep.model.models import coding_of
 from pgmdep.network.cells import nested_cells
+from pgmdep.reports.neighborhoods import blocks_in, joined_nodes, linked_variables
 from pgmdep.results.fit import PseudoLikelihoodFit
-from pgmdep.results.neighborhoods import blocks_in, joined_nodes, linked_variables
 from pgmdep.results.solved import Solved
 from pgmdep.support import hosts
 from pgmdep.support.arrays import distinct_pairs
@@ -29,7 +29,7 @@ from pgmdep.support.errors import DataError, ModelError
 from pgmdep.support.hashing import Keys, keys_of
 from pgmdep.support.types import Ints, Mask
 from pgmdep.verbs.absent_classes import require_classes
-from pgmdep.verbs.robust import cluster_numbers, is_demanded, response_column
+from pgmdep.verbs.robust import cluster_numbers, is_demanded, names_clusters, response_column
 
 _FINGERPRINT_BYTES = 7  # so that it fits a signed 64-bit integer
 
@@ -76,7 +76,7 @@ def _pooled_robustness(problem: Problem, robust: bool | str, shares_network: boo
 
     links = responses.get_indexer(joined(linked_variables(problem, ends)).ravel()).reshape(2, -1)
     links = distinct_pairs(links[:, (links >= 0).all(axis=0)])
-    if isinstance(robust, str) and robust != "auto":
+    if names_clusters(robust):
         with hosts.together():
             own_clusters = keys_of(pd.Index(response_column(problem, robust)))
         clusters = cluster_numbers(robust, hosts.join(own_clusters))

@@ -34,7 +34,7 @@ from pgmdep.verbs.distributed import distributed_mple
 from pgmdep.verbs.flexible.fit import FlexibleCall
 from pgmdep.verbs.options import FitOptions
 from pgmdep.verbs.rivals import announce
-from pgmdep.verbs.robust import check_robust, robustness_of
+from pgmdep.verbs.robust import check_robust, names_clusters, response_column, robustness_of
 
 _FEWEST_DRAWS = 200  # of a sampled MLE, whose Monte Carlo error is then about 0.07 standard errors
 _LONG_TO_CUT = 20_000  # nodes, from which finding their cells is worth a thread
@@ -126,6 +126,8 @@ def mple(
 def _plain_mple(problem: Problem, robust: bool | str) -> PseudoLikelihoodFit:
     """For a model with no penalised or neural field."""
     cut_network = partial(robustness_of, problem, robust)
+    if names_clusters(robust):
+        response_column(problem, robust)  # so that a slip in its name does not wait for the fit
     wait = meanwhile(cut_network) if len(problem.net) >= _LONG_TO_CUT else cut_network
     found = at_mple(problem.ground, problem.labels, generator())
     robustness = wait()

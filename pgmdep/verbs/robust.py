@@ -1,13 +1,13 @@
 """The option `robust=`: from a user's choice and network to the cells and links of the responses."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from pgmdep.compiler.problem import Problem
 from pgmdep.inference.robust.check import Robustness
-from pgmdep.results.neighborhoods import clustered_blocks, network_blocks
+from pgmdep.reports.neighborhoods import clustered_blocks, network_blocks
 from pgmdep.support.errors import DataError, ModelError, listing
 from pgmdep.support.types import Ints
 
@@ -26,6 +26,11 @@ def is_demanded(robust: bool | str) -> bool:
     return robust != "auto" if isinstance(robust, str) else bool(robust)
 
 
+def names_clusters(robust: bool | str) -> TypeGuard[str]:
+    """Whether it is the name of a column."""
+    return isinstance(robust, str) and robust != "auto"
+
+
 def check_widening(robust: Any, likelihood: str) -> None:
     """Refuse a demand for wider intervals under a likelihood that has no calibration to widen."""
     check_robust(robust)
@@ -38,7 +43,7 @@ def check_widening(robust: Any, likelihood: str) -> None:
 def robustness_of(problem: Problem, robust: bool | str) -> Robustness | None:
     """The request, or `None` for the model's own intervals, unchecked."""
     check_robust(robust)
-    if not isinstance(robust, str) or robust == "auto":
+    if not names_clusters(robust):
         return Robustness(network_blocks(problem), always=is_demanded(robust)) if robust else None
     clusters = cluster_numbers(robust, response_column(problem, robust))
     return Robustness(clustered_blocks(problem, clusters), clusters=robust)

@@ -55,6 +55,11 @@ class Sandwich(NamedTuple):
         ratios, rotation = np.linalg.eigh(basis.T @ variance @ basis)
         return cls(curvature, basis @ rotation, ratios, method)
 
+    @classmethod
+    def with_covariance(cls, curvature: Floats, covariance: Floats, method: str) -> "Sandwich":
+        """From H and H^-1 J H^-1."""
+        return cls.of(curvature, curvature @ covariance @ curvature, method)
+
     @property
     def least_ratio(self) -> float:
         """Of J to H in any direction, or 1 if none is less."""
@@ -146,8 +151,7 @@ class Calibration(NamedTuple):
 
     def widened(self, covariance: Floats, method: str) -> "Calibration":
         """With the sandwich that has this covariance."""
-        curvature = self.sandwich.curvature
-        sandwich = Sandwich.of(curvature, curvature @ covariance @ curvature, method)
+        sandwich = Sandwich.with_covariance(self.sandwich.curvature, covariance, method)
         return self._replace(sandwich=sandwich, is_widened=True)
 
     def solution(self) -> Solution:

@@ -70,7 +70,7 @@ def imputed_mple(
     root, rivals = best_optimum(ground, candidates, sign_sets(ground, labels), solve, judge, prefer)
     curvature = root.sandwich.curvature
     covariance = bridged(layout, root.mode.theta, root.sandwich.covariance, rivals)
-    sandwich = Sandwich.of(curvature, curvature @ covariance @ curvature, root.sandwich.method)
+    sandwich = Sandwich.with_covariance(curvature, covariance, root.sandwich.method)
     return root._replace(sandwich=sandwich, rivals=rivals)
 
 
