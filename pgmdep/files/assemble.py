@@ -1,15 +1,15 @@
-"""A `Network` from a file's graph and, perhaps, a node table with the reading that matches it."""
+"""A `Network` from a file's graph and, perhaps, a node table with its match."""
 
-import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from pgmdep.files.footers import check_no_footer
 from pgmdep.files.graph import Graph, RowOrder
-from pgmdep.files.ids import as_ids, whole_numbers
-from pgmdep.files.join import Key, Reading
+from pgmdep.files.ids import as_ids, first_number, whole_numbers
+from pgmdep.files.join import COLUMNS_IN_ERROR, Key
+from pgmdep.files.matches import Match, is_run
 from pgmdep.files.node_tables import ROW_NAMES, NodeTable
 from pgmdep.files.numbering import look_up
 from pgmdep.files.values import with_missing
@@ -20,11 +20,6 @@ from pgmdep.network.relation import build_relation
 from pgmdep.network.sources.tables import find_column, standard_names
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Ints
-
-# How the lines begin that spreadsheets and statistical offices put under a table.
-_FOOTER = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|sources?|notes?|generated|exported)\b|[*©]")
-# Only so many rows at the end are looked at.
-_MAX_FOOTER_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +40,8 @@ class Nodes:
 
 def own_nodes(graph: Graph, graph_file: str, key: Key) -> Nodes:
     """The nodes of a file that is read alone. `key` may name the attribute that holds their ids."""
-    if graph.size:
-        raise DataError(
-            f"{graph_file} has {graph.size - len(graph.ids):,} islands that it does not name. Give the node table too."
-        )
+    if graph.unlisted:
+        graph = _with_islands(graph, graph_file)
     if len(graph.ids) == 0:
         raise DataError(f"{graph_file} has no nodes. If it is a list of no edges, give the node table too.")
     table = _attributes(graph)
@@ -67,6 +60,18 @@ def own_nodes(graph: Graph, graph_file: str, key: Key) -> Nodes:
     return Nodes(NodeIds.checked(ids, table.index), table, rows)
 
 
+def _with_islands(graph: Graph, graph_file: str) -> Graph:
+    """Islands that a file does not name can be known only among record numbers."""
+    first = first_number(graph.ids, graph.size)
+    if first is None or graph.row_order is not RowOrder.STATED:
+        raise DataError(
+            f"{graph_file} has {graph.unlisted:,} islands that it does not name. Give the node table too."
+        )
+    edges = graph.relations[None]
+    ends = graph.ids.to_numpy()[edges.ends] - first
+    return Graph.of(pd.RangeIndex(first, first + graph.size), replace(edges, ends=ends), RowOrder.STATED)
+
+
 def _attributes(graph: Graph) -> pd.DataFrame:
     return pd.DataFrame(index=range(len(graph.ids))) if graph.nodes is None else with_missing(graph.nodes)
 
@@ -77,51 +82,37 @@ def _chosen_ids(graph: Graph, graph_file: str, key: Key) -> pd.Index:
         return graph.names[key]
     column = find_column(attributes.columns, key) if isinstance(key, str) else None
     if column is None:
-        known = listing([*graph.names, *attributes.columns], 20)
+        known = listing([*graph.names, *attributes.columns], COLUMNS_IN_ERROR)
         raise DataError(f"id={key!r} is no attribute of the nodes in {graph_file}, which have {known}.")
     return as_ids(attributes[column])
 
 
-def joined_nodes(table: NodeTable, graph: Graph, graph_file: str, reading: Reading) -> Nodes:
+def joined_nodes(table: NodeTable, graph: Graph, graph_file: str, match: Match) -> Nodes:
     """The table's rows in its own order, with the graph's attributes that it lacks."""
     is_matched = np.zeros(len(table), bool)
-    is_matched[reading.rows] = True
-    _check_no_footer(table, is_matched, reading)
+    is_matched[match.rows] = True
+    check_no_footer(table, match.column, is_matched)
     nodes = table.values
-    if reading.column is not None:
-        ids = table.ids(reading.column)
-        is_only_id = reading.column in (ROW_NAMES, find_column(nodes.columns, "id"))
-        nodes = nodes.drop(columns=reading.column) if is_only_id else nodes.assign(**{reading.column: ids})
+    if match.column is not None:
+        ids = table.ids(match.column)
+        is_only_id = match.column in (ROW_NAMES, find_column(nodes.columns, "id"))
+        nodes = nodes.drop(columns=match.column) if is_only_id else nodes.assign(**{match.column: ids})
     elif len(graph.ids) == len(table):
-        ids = graph.ids[np.argsort(reading.rows)]
+        ids = graph.ids[np.argsort(match.rows)]
     else:
-        first = graph.ids[0] - reading.rows[0] if len(graph.ids) else 0
+        first = graph.ids[0] - match.rows[0] if len(graph.ids) else 0
         ids = pd.RangeIndex(first, first + len(table))
+    if ROW_NAMES in nodes and is_run(table.ids(ROW_NAMES)) and table.ids(ROW_NAMES).is_monotonic_increasing:
+        nodes = nodes.drop(columns=ROW_NAMES)
     if graph.nodes is not None:
         own = _attributes(graph).drop(columns=nodes.columns, errors="ignore")
-        nodes = nodes.join(own.set_axis(reading.rows))
+        nodes = nodes.join(own.set_axis(match.rows))
     nodes = nodes.rename(columns={"id": "id_"})
 
-    join = f"{table.name} joined to {graph_file} {reading}"
+    join = f"{table.name} joined to {graph_file} {match}"
     if not is_matched.all():
         join += f"; {np.count_nonzero(~is_matched):,} of its rows are not in the graph, and have no edges"
-    return Nodes(NodeIds.checked(ids, nodes.index), nodes, reading.rows, join)
-
-
-def _check_no_footer(table: NodeTable, is_matched: Any, reading: Reading) -> None:
-    """A last row that the graph does not know may be a total or a note, which would pass for an isolated node."""
-    key = table.written.columns[0] if reading.column is None else reading.column
-    for row in range(len(table) - 1, max(len(table) - 1 - _MAX_FOOTER_ROWS, 0), -1):
-        if is_matched[row]:
-            return
-        written = table.written.iloc[row]
-        label = str(written[key])
-        is_lone_remark = " " in label and table.values.iloc[row].count() == 1 and len(written) > 1
-        is_under_numbers = label[:1].isalpha() and table.ids(key)[:row].astype("str").str.isdigit().all()
-        if _FOOTER.match(label) or is_lone_remark or is_under_numbers:
-            raise DataError(
-                f"{table.name} ends with a row {label!r}, which is no node of the graph. Delete it."
-            )
+    return Nodes(NodeIds.checked(ids, nodes.index), nodes, match.rows, join)
 
 
 def assemble(nodes: Nodes, graph: Graph, directed: bool | None, weight: str | bool | None) -> Network:
@@ -134,9 +125,14 @@ def assemble(nodes: Nodes, graph: Graph, directed: bool | None, weight: str | bo
             edges = edges.both_ways(np.ones(len(edges.attributes), bool))
         source, target = edges.ends if is_in_order else look_up(nodes.rows, edges.ends)
         attributes = _with_weight(edges.attributes, weight)
-        relations[name] = build_relation(
+        relation = build_relation(
             ids, source, target, attributes, edges.directed if directed is None else directed
         )
+        if edges.directed is False and not edges.are_pairs and not relation.directed:
+            relation = replace(
+                relation, merged=relation.merged - len(relation)
+            )  # a matrix's two halves are no copies
+        relations[name] = relation
     return network_of(Parts(nodes.ids, nodes.table.set_axis(ids), relations, arrays={}, join=nodes.join))
 
 

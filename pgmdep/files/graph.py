@@ -27,7 +27,7 @@ class RowOrder(Enum):
     USUAL = auto()
     """Such tables are the convention, as with Pajek."""
     STATED = auto()
-    """The file's nodes are nothing but the table's rows, as with a matrix."""
+    """The file's ids are the numbers of the table's rows, from 0 or from 1, as with a bare matrix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Graph:
         names: Each way in which a table may refer to the nodes, such as "id" and "label". A bare matrix has none.
         nodes: The nodes' attributes, a row per node, or `None`.
         key: The column of a table that the file says holds its ids.
-        size: How many nodes the file says there are, if that is more than it names.
+        unlisted: How many islands the file counts but does not name.
     """
 
     ids: pd.Index
@@ -86,7 +86,12 @@ class Graph:
     names: dict[str, pd.Index]
     nodes: pd.DataFrame | None = None
     key: str | None = field(default=None, kw_only=True)
-    size: int | None = field(default=None, kw_only=True)
+    unlisted: int = field(default=0, kw_only=True)
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return len(self.ids) + self.unlisted
 
     @classmethod
     def of(

@@ -1,72 +1,39 @@
-"""The one rule that matches a node table's rows to a graph's nodes, for every format.
+"""The one rule that joins a node table to a graph, for every format.
 
 1. The key that the user or the graph's file names. A column called `id` counts.
 2. Else the only column that holds the graph's ids.
 3. Else the order of the rows, where that is the format's convention.
 
-A *reading* is one way to match them. If two readings fit and differ, that is an error which names both.
+The choice then faces its *rivals*: the other matches, whole or near, that may have been meant. If one contradicts it,
+that is an error which names both.
 """
 
-import re
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from pgmdep.files.graph import Graph, RowOrder
-from pgmdep.files.ids import as_ids, first_number, rows_of, whole_numbers
+from pgmdep.files.ids import first_number, rows_of
+from pgmdep.files.matches import Match, Names, attribute_ids, candidates, is_run, matches_of, names_of
 from pgmdep.files.node_tables import ROW_NAMES, NodeTable
 from pgmdep.network.sources.tables import find_column
 from pgmdep.support.errors import DataError, listing
-from pgmdep.support.types import Ints
 
 type Key = str | tuple[str, str] | Literal[False] | None
 """What the user gave as `id=`."""
 
-# The attributes in which graph tools keep a node's name.
-_NAME_ATTRIBUTES = ("label", "label_", "name", "id_")
-# Ranks and codes may run from 1 to n as well, so against the order of the rows only such a heading marks a key.
-_LIKE_A_KEY = re.compile(
-    rf"id\b|^id|node|vertex|actor|name|label|code|key|index|number|^no\b|^{ROW_NAMES}$", re.IGNORECASE
-)
-# A column that holds more than this share of the graph's ids was meant as the key, and has slips.
-_NEARLY_ALL = 0.5
-_COLUMNS_IN_ERROR = 20
+COLUMNS_IN_ERROR = 20
 _IDS_IN_ERROR = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """One way to match the table to the graph.
-
-    Attributes:
-        rows: Each of the graph's nodes' row in the table.
-        column: The table's column that holds the nodes' ids, or `None` if the graph's ids are kept.
-        name: Which of the graph's ways to name its nodes that column matched. `None` for the order of the rows.
-        is_by_text: Whether text matched. Unlike numbers, it does not by chance.
-    """
-
-    rows: Ints
-    column: Any
-    name: str | None
-    is_by_text: bool = False
-
-    def __str__(self) -> str:
-        if self.name is None:
-            return "in row order"
-        column = "the row names" if self.column == ROW_NAMES else f"column {self.column!r}"
-        return f"on {column}" if self.name == "id" else f"on {column} and the graph's {self.name!r}"
-
-
-def find_reading(table: NodeTable, graph: Graph, graph_file: str, key: Key) -> Reading:
-    """The only reading that the rule leaves.
+def join(table: NodeTable, graph: Graph, graph_file: str, key: Key) -> Match:
+    """The only match that the rule leaves.
 
     Raises:
         DataError: If none fits, or two fit and differ.
     """
-    return _Join(table, graph, graph_file).reading(key)
+    return _Join(table, graph, graph_file, names_of(graph, table)).match(key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,185 +41,175 @@ class _Join:
     table: NodeTable
     graph: Graph
     graph_file: str
+    names: Names
 
-    def reading(self, key: Key) -> Reading:
+    def match(self, key: Key) -> Match:
+        own_ids = self._column("id")
+        if len(self.graph.ids) == 0:
+            return Match(np.zeros(0, int), self._column(key if isinstance(key, str) else "id"))
         if key is False:
-            return self._by_rows(self._column("id"))
-        column, names = self._named(key)
-        is_named = column is not None
-        column = column if is_named else self._column("id")
-        if column is not None:
-            readings = self._readings([column], names)
-            if readings:
-                return self._settled(readings if is_named else readings + self._by_other_names(readings), key)
-            if not self._has_only_numbers():
-                raise self._misfit(column, names)
-        readings = [] if is_named else self._readings(self._candidates, names)
-        if readings:
-            return self._settled(self._weighed(readings), key)
-        return self._by_convention(column, names)
+            return self._by_rows(own_ids)
+        if key is not None:
+            return self._as_asked(key)
+        if (stated := self._column(self.graph.key)) is not None:
+            return self.by_key(stated)
+        return self._unasked(own_ids)
 
     def _column(self, name: str | None) -> Any:
         return None if name is None else find_column(self.table.values.columns, name)
 
-    def _attribute(self, name: Any) -> pd.Index | None:
-        """The graph's nodes' attribute of this name as ids, if it tells them all apart."""
-        nodes = self.graph.nodes
-        found = None if nodes is None else find_column(nodes.columns, str(name))
-        if nodes is None or found is None or not _may_be_ids(nodes[found]):
-            return None
-        ids = as_ids(nodes[found])
-        return ids if ids.is_unique and not ids.hasnans else None
+    def _matches(self, columns: Any = None) -> list[Match]:
+        return matches_of(self.table, candidates(self.table) if columns is None else columns, self.names)
 
-    def _named(self, key: Key) -> tuple[Any, dict[str, pd.Index]]:
-        """The column that the user or the file names, if any, and the graph's names that are in question."""
-        attributes = {name: self._attribute(name) for name in _NAME_ATTRIBUTES}
-        names = self.graph.names | {name: ids for name, ids in attributes.items() if ids is not None}
-        if not key:
-            return self._column(self.graph.key), names
+    def _as_asked(self, key: str | tuple[str, str]) -> Match:
+        """One word may name the table's column, the graph's attribute, or both."""
         of_table, of_graph = (key, key) if isinstance(key, str) else key
         column = self._column(of_table)
-        ids = names.get(of_graph, self._attribute(of_graph))
-        if isinstance(key, str) and column is not None:
-            return column, names if ids is None else names | {key: ids}
-        if ids is None or (column is None and not isinstance(key, str)):
-            raise DataError(
-                f"id={key!r} is not there. {self.table.name} has {self._columns_listed()}, and {self.graph_file} "
-                f"names its nodes by {listing(names)}."
-            )
-        return column, {of_graph: ids}
+        ids = self.names.get(of_graph, attribute_ids(self.graph, of_graph))
+        found = [column is not None, ids is not None]
+        if not (any(found) if isinstance(key, str) else all(found)):
+            raise DataError(f"id={key!r} is not there. {self._contents()}")
+        if ids is None:
+            return self.by_key(column)
+        if column is None:
+            return replace(self, names={of_graph: ids}).match(None)
+        fits = any(match.is_exact for match in matches_of(self.table, [column], {of_graph: ids}))
+        names = {of_graph: ids} if fits or not isinstance(key, str) else self.names
+        return replace(self, names=names).by_key(column)
 
-    def _columns_listed(self) -> str:
-        return f"the columns {listing(self.table.values.columns, _COLUMNS_IN_ERROR)}"
+    def by_key(self, column: Any) -> Match:
+        """A named key must fit, unless the graph has no ids but the numbers of the table's rows."""
+        matches = self._matches([column])
+        exact = [match for match in matches if match.is_exact]
+        if exact:
+            return self._unrivalled(exact[0], exact)
+        if self.graph.row_order is not RowOrder.STATED:
+            raise self._misfit(column)
+        return self._in_order(column, matches)
 
-    @cached_property
-    def _candidates(self) -> list[Any]:
-        return [name for name, column in self.table.values.items() if _may_be_ids(column)]
+    def _unasked(self, own_ids: Any) -> Match:
+        on_own = [] if own_ids is None else [match for match in self._matches([own_ids]) if match.is_exact]
+        if on_own:
+            # Where `id` fits only the graph's numbers, a column of its labels must agree.
+            labels = {name: ids for name, ids in self.names.items() if name != on_own[0].name}
+            columns = candidates(self.table) if labels and not on_own[0].is_distinctive else []
+            others = matches_of(self.table, columns, labels)
+            return self._unrivalled(on_own[0], on_own + [match for match in others if match.is_distinctive])
+        if own_ids is not None and not self._may_have_own_ids(own_ids):
+            raise self._misfit(own_ids)
+        matches = self._matches()
+        # If the file's own key is absent, only a sure match may stand in for it.
+        exact = [
+            match for match in matches if match.is_exact and (match.is_distinctive or not self.graph.key)
+        ]
+        if not exact:
+            return self._in_order(own_ids, matches)
+        best = max(
+            exact, key=lambda match: (match.is_distinctive, match.is_like_key and match.column != ROW_NAMES)
+        )
+        return self._unrivalled(best, self._rivals(best, matches))
 
-    def _readings(self, columns: list[Any], names: dict[str, pd.Index]) -> list[Reading]:
-        """Each column against each of the graph's names, and against the graph's attribute of its own name."""
-        readings = []
-        for column in columns:
-            ids = self.table.ids(column)
-            if ids.hasnans or not ids.is_unique:
-                continue
-            for name, wanted in (names | self._namesake(column, names)).items():
-                rows = rows_of(ids, wanted)
-                if rows.min(initial=0) >= 0 and (len(rows) or _is_like_key(column)):
-                    is_by_text = len(wanted) > 0 and whole_numbers(wanted) is None
-                    readings.append(Reading(rows, column, name, is_by_text))
-        return readings
+    def _may_have_own_ids(self, column: Any) -> bool:
+        """Whether a column `id` need not hold the graph's ids, because the graph only counts its nodes."""
+        if self.graph.row_order is RowOrder.STATED:
+            return True
+        only_counts = (
+            self.graph.row_order is RowOrder.USUAL and list(self.names) == ["id"] and is_run(self.graph.ids)
+        )
+        return only_counts and self.table.ids(column).is_monotonic_increasing
 
-    def _namesake(self, column: Any, names: dict[str, pd.Index]) -> dict[str, pd.Index]:
-        """The graph's attribute that has a column's name, unless it is more likely a covariate of both."""
-        ids = None if column in names else self._attribute(column)
-        if ids is None or not (ids.dtype.kind == "O" or _is_like_key(column) or not names):
-            return {}
-        return {column: ids}
-
-    def _by_other_names(self, readings: list[Reading]) -> list[Reading]:
-        """Where `id` fits the graph's numbers, a column of its labels must agree."""
-        _, names = self._named(None)
-        others = {name: ids for name, ids in names.items() if all(found.name != name for found in readings)}
-        if any(found.is_by_text for found in readings) or (not others and self.graph.nodes is None):
-            return []
-        return [found for found in self._readings(self._candidates, others) if found.is_by_text]
-
-    def _weighed(self, readings: list[Reading]) -> list[Reading]:
-        """The readings that stand where no key is named, with the order of the rows if that is a rival."""
-        by_text = [found for found in readings if found.is_by_text]
-        if by_text or not self._follows_rows() or len(self.table) != len(self.graph.ids):
-            return by_text or readings
+    def _rivals(self, best: Match, matches: list[Match]) -> list[Match]:
+        """What may have been meant in place of a column that nobody named."""
+        if best.is_distinctive:
+            return [match for match in matches if match.is_exact and match.is_distinctive]
+        rivals = [
+            match
+            for match in matches
+            if match.is_exact or match.is_distinctive or (best.is_counter and not match.is_counter)
+        ]
+        if not self._has_row_order():
+            return rivals
         in_order = self._by_rows(None)
         if self.graph.row_order is RowOrder.USUAL:
-            return (
-                readings if all(_is_like_key(found.column) for found in readings) else [*readings, in_order]
-            )
-        # The file says that it counts records, and a column of the table's own bears that out.
-        counting = [found for found in readings if found.column != ROW_NAMES and _agree(found, in_order)]
-        return counting[:1] or [*readings, in_order]
+            return rivals if best.is_like_key else [*rivals, in_order]
+        if best.contradicts(in_order):
+            return [in_order]
+        # The file says that it counts records and a column bears that out, so only another key is a rival.
+        return rivals if best.column == ROW_NAMES else [match for match in rivals if match.is_like_key]
 
-    def _settled(self, readings: list[Reading], key: Key) -> Reading:
-        readings = [found for found in readings if key is not None and found.name == key] or readings
-        first = next((found for found in readings if found.column != ROW_NAMES), readings[0])
-        rival = next((found for found in readings if not _agree(found, first)), None)
-        if rival is None:
-            return first
-        flags = "--id or --row-order" if rival.name is None else "--id"
-        raise DataError(
-            f"{self.table.name} fits {self.graph_file} in two ways that differ: {first}, and {rival}. Pass "
-            f"id={self._option(first, rival)!r} or id={self._option(rival, first)!r} (on the command line, {flags})."
-        )
+    def _has_row_order(self) -> bool:
+        is_usual = self.graph.row_order in (RowOrder.USUAL, RowOrder.STATED)
+        return is_usual and len(self.table) == self.graph.size
 
-    def _option(self, reading: Reading, rival: Reading) -> Key:
-        """The value of `id=` that chooses a reading."""
-        if reading.name is None:
-            return False
-        if reading.column != rival.column:
-            return reading.column
-        is_plain = self._column(reading.name) in (None, reading.column) and reading.column == self._column(
-            "id"
-        )
-        return reading.name if is_plain else (reading.column, reading.name)
-
-    def _follows_rows(self) -> bool:
-        return self.graph.row_order in (RowOrder.USUAL, RowOrder.STATED)
-
-    def _has_only_numbers(self) -> bool:
-        """Whether the graph merely counts its nodes, so that a table's own ids need not be those."""
-        return self._follows_rows() and self.graph.names.keys() <= {"id"} and _counts_rows(self.graph.ids)
-
-    def _by_convention(self, column: Any, names: dict[str, pd.Index]) -> Reading:
-        """No column fits. `column` holds the table's own ids, if it has any."""
-        for candidate in self._candidates:
-            if any(self._nearly_fits(candidate, wanted) for wanted in names.values()):
-                raise self._misfit(candidate, names)
-        if len(self.graph.ids) == 0:
-            return Reading(np.zeros(0, int), None, None)
-        if not self._follows_rows():
-            examples = listing(self.graph.ids, _IDS_IN_ERROR)
-            named = "" if self.graph.key is None else f" Its key {self.graph.key!r} is not there either."
+    def _in_order(self, own_ids: Any, matches: list[Match]) -> Match:
+        """No column fits. `own_ids` is the column of the table's own ids, if it has one."""
+        near = [match for match in matches if not match.is_exact and not self._is_own_numbering(match.column)]
+        if not self._has_row_order() and near:
+            raise self._misfit(near[0].column, near[0].name)
+        if self.graph.row_order not in (RowOrder.USUAL, RowOrder.STATED):
+            absent = "" if self.graph.key is None else f" Its key {self.graph.key!r} is not there either."
             raise DataError(
-                f"No column of {self.table.name} holds the ids in {self.graph_file}, {examples}: it has "
-                f"{self._columns_listed()}.{named} Add a column `id` or, if its rows are in order, pass id=False."
+                f"No column of {self.table.name} holds the ids in {self.graph_file}.{absent} {self._contents()} "
+                "Name the key with id= or, if the rows are in the graph's order, pass id=False."
             )
-        if column is None and self.graph.row_order is RowOrder.STATED:
-            column = self._column(ROW_NAMES)
-        return self._by_rows(column)
+        if own_ids is None and self.graph.row_order is RowOrder.STATED:
+            own_ids = self._column(ROW_NAMES)
+        return self._unrivalled(self._by_rows(own_ids), near)
 
-    def _nearly_fits(self, column: Any, wanted: pd.Index) -> bool:
+    def _is_own_numbering(self, column: Any) -> bool:
+        """Whether a column shares numbers with the graph only because the table counts its rows in another way."""
         ids = self.table.ids(column)
-        if ids.dtype.kind in "iu":
-            is_run = ids.is_unique and ids.max() - ids.min() == len(ids) - 1
-            # Such numbers are the table's own, and say nothing against the order of its rows.
-            is_own = ids.is_monotonic_increasing or (is_run and self.graph.row_order is RowOrder.STATED)
-            if not _is_like_key(column) or (is_own and self._follows_rows()):
-                return False
-        found = wanted.astype("str").str.lower().isin(ids.astype("str").str.lower())
-        return len(found) > 0 and bool(found.mean() > _NEARLY_ALL)
+        if self.graph.row_order in (RowOrder.USUAL, RowOrder.STATED) and ids.dtype.kind in "iu":
+            return ids.is_monotonic_increasing or (is_run(ids) and self.graph.row_order is RowOrder.STATED)
+        return False
 
-    def _by_rows(self, column: Any) -> Reading:
-        size = self.graph.size or len(self.graph.ids)
-        if self.graph.row_order is RowOrder.UNLISTED or self.graph.size:
-            return Reading(self._row_numbers(), column, None)
-        if len(self.table) != size:
+    def _by_rows(self, own_ids: Any) -> Match:
+        graph = self.graph
+        table = self.table
+        if graph.row_order is not RowOrder.UNLISTED and len(table) != graph.size:
             raise DataError(
-                f"{self.table.name} has no column of the ids in {self.graph_file}, and cannot follow its order: it "
-                f"has {len(self.table):,} rows for {size:,} nodes, and ends {listing(self.table.written.iloc[-1])}."
+                f"{table.name} has no column of the ids in {self.graph_file}, and cannot follow its order: it has "
+                f"{len(table):,} rows for {graph.size:,} nodes, and ends {listing(table.written.iloc[-1])}."
             )
-        return Reading(np.arange(size), column, None)
-
-    def _row_numbers(self) -> Ints:
-        """A list of edges has no order of nodes, but its ids may count the rows."""
-        first = first_number(self.graph.ids, len(self.table))
+        if graph.row_order not in (RowOrder.UNLISTED, RowOrder.STATED) and not graph.unlisted:
+            return Match(np.arange(graph.size), own_ids)
+        first = first_number(graph.ids, len(table))
         if first is None:
             raise DataError(
-                f"The ids in {self.graph_file} do not show that they count the {len(self.table):,} rows of "
-                f"{self.table.name}, from 0 or from 1. Give the table a column `id`."
+                f"The ids in {self.graph_file} do not show that they count the {len(table):,} rows of {table.name}, "
+                "from 0 or from 1. Give the table a column `id`."
             )
-        return self.graph.ids.to_numpy() - first
+        return Match(graph.ids.to_numpy() - first, own_ids)
 
-    def _misfit(self, column: Any, names: dict[str, pd.Index]) -> DataError:
+    def _unrivalled(self, chosen: Match, rivals: list[Match]) -> Match:
+        rival = next((match for match in rivals if match.contradicts(chosen)), None)
+        if rival is None:
+            return chosen
+        if not rival.is_exact:
+            raise self._misfit(rival.column, rival.name)
+        flags = "--id or --row-order" if rival.name is None else "--id"
+        raise DataError(
+            f"{self.table.name} fits {self.graph_file} in two ways that differ: {chosen}, and {rival}. Pass "
+            f"id={self._option(chosen, rival)!r} or id={self._option(rival, chosen)!r} (on the command line, {flags})."
+        )
+
+    def _option(self, match: Match, rival: Match) -> Key:
+        """The value of `id=` that chooses a match."""
+        if match.name is None:
+            return False
+        if match.column != rival.column:
+            return match.column
+        is_plain = match.column == self._column("id") and self._column(match.name) in (None, match.column)
+        return match.name if is_plain else (match.column, match.name)
+
+    def _contents(self) -> str:
+        examples = [f"{name!r} ({listing(ids[:2])}...)" for name, ids in self.names.items()]
+        return (
+            f"{self.table.name} has the columns {listing(self.table.values.columns, COLUMNS_IN_ERROR)}, and "
+            f"{self.graph_file} names its nodes by {', '.join(examples[:COLUMNS_IN_ERROR]) or 'nothing'}."
+        )
+
+    def _misfit(self, column: Any, name: str | None = None) -> DataError:
         """Why a column that should hold the graph's ids does not."""
         ids = self.table.ids(column)
         what = f"Column {column!r} of {self.table.name}"
@@ -263,40 +220,18 @@ class _Join:
             return DataError(
                 f"{what} repeats the id {listing(ids[ids.duplicated()].unique())}. Give each node one row."
             )
-        lacking = min(
-            (wanted[rows_of(ids, wanted) < 0] for wanted in names.values()), key=len, default=self.graph.ids
-        )
-        others = self._readings(self._candidates, names)
-        if others:
-            advice = (
-                f"Column {others[0].column!r} has them all: if it is the key, pass id={others[0].column!r}."
+        if not self.names:
+            return DataError(
+                f"{self.graph_file} has no ids for {column!r} to match. If the rows are in order, pass id=False."
             )
-        elif self.graph.row_order is RowOrder.UNLISTED:
-            advice = "Give each node a row."
-        else:
-            advice = "Give each node a row or, if the rows are in the graph's order, pass id=False."
+        names = list(self.names.values()) if name is None else [self.names[name]]
+        lacking = min((wanted[rows_of(ids, wanted) < 0] for wanted in names), key=len)
+        advice = "Give each node a row, spelled as in the graph."
+        if others := [match.column for match in self._matches() if match.is_exact and match.column != column]:
+            advice += f" Column {others[0]!r} has them all: if it is the key, pass id={others[0]!r}."
+        elif self._has_row_order():
+            advice += " If the rows are in the graph's order, pass id=False."
         return DataError(
             f"Ids in {self.graph_file} are not in the node table: {listing(lacking)}. {what} begins "
-            f"{listing(ids[:_IDS_IN_ERROR])}. {advice}"
+            f"{listing(self.table.written[column][:_IDS_IN_ERROR])}. {advice}"
         )
-
-
-def _may_be_ids(column: pd.Series) -> bool:
-    """Text and whole numbers may; measurements and shapes may not."""
-    if column.dtype.kind == "f":
-        return bool((column.dropna() % 1 == 0).all())
-    if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in ("string", "integer", "mixed-integer")
-    return column.dtype.kind in "iuO" and column.dtype.name != "geometry"
-
-
-def _is_like_key(column: Any) -> bool:
-    return _LIKE_A_KEY.search(str(column)) is not None
-
-
-def _counts_rows(ids: pd.Index) -> bool:
-    return ids.equals(pd.RangeIndex(len(ids))) or ids.equals(pd.RangeIndex(1, len(ids) + 1))
-
-
-def _agree(first: Reading, second: Reading) -> bool:
-    return np.array_equal(first.rows, second.rows)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pgmdep.files import formats
 from pgmdep.files.assemble import assemble, joined_nodes, own_nodes
-from pgmdep.files.edge_tables import EndColumns
-from pgmdep.files.join import Key, find_reading
+from pgmdep.files.edge_headers import EndColumns
+from pgmdep.files.join import Key, join
 from pgmdep.network.network import Network
 from pgmdep.support.errors import DataError, check_choice
 
@@ -63,7 +63,7 @@ def read_network(
     options = formats.Options(encoding, EndColumns(source, target), contiguity)
     with tempfile.TemporaryDirectory() as scratch:
         table_file, graph_file = formats.plain_files(
-            Path(path), None if edges is None else Path(edges), Path(scratch)
+            Path(path), None if edges is None else Path(edges), Path(scratch), encoding
         )
         key_column = id[0] if isinstance(id, tuple) else id or None
         table = None if table_file is None else formats.read_table(table_file, options, key_column)
@@ -71,8 +71,8 @@ def read_network(
     if table is None:
         nodes = own_nodes(graph, graph_file.name, id)
     else:
-        reading = find_reading(table, graph, graph_file.name, id)
-        nodes = joined_nodes(table, graph, graph_file.name, reading)
+        match = join(table, graph, graph_file.name, id)
+        nodes = joined_nodes(table, graph, graph_file.name, match)
     return assemble(nodes, graph, directed, weight)
 
 

@@ -27,13 +27,19 @@ from pgmdep.support.types import Ints
 def read_gal(name: str, data: bytes) -> Graph:
     """Through libpysal."""
     size, key, body = _header(name, data)
-    neighbors = _gal_neighbors(b"%d\n%b\n" % (size, body))
+    malformed = f"{name} does not list the {size:,} nodes of its header, each once and on two lines."
+    try:
+        neighbors = _gal_neighbors(b"%d\n%b\n" % (size, body))
+    except DataError:
+        raise
+    except ValueError as error:
+        raise DataError(f"{malformed} An island's second line is blank.") from error
     pairs = [(node, other) for node, others in neighbors.items() for other in others]
     # libpysal stops at the header's count, and a record of one node and its count takes two words.
     if len(body.split()) != 2 * len(neighbors) + len(pairs) or len(neighbors) != size:
-        raise DataError(f"{name} does not list the {size:,} nodes of its header, each once and on two lines.")
+        raise DataError(malformed)
     ends = positions_among(pd.Index(neighbors), np.array(pairs, object).reshape(-1, 2).T)
-    return _graph(as_ids(neighbors), ends, no_attributes(ends), size, key)
+    return _graph(as_ids(neighbors), ends, no_attributes(ends).assign(weight=1.0), size, key)
 
 
 def _gal_neighbors(data: bytes) -> dict[str, list[str]]:
@@ -69,15 +75,10 @@ def _header(name: str, data: bytes) -> tuple[int, str | None, bytes]:
 
 
 def _graph(ids: pd.Index, ends: Ints, attributes: pd.DataFrame, size: int, key: str | None) -> Graph:
-    """Ids that count the records from 0 or 1 are put in that order, with the islands that a GWT file leaves out."""
     if len(ids) > size:
         raise DataError(f"The file names {len(ids):,} nodes, but its header says {size:,}.")
-    first = first_number(ids, size)
-    if first is None or (key is not None and len(ids) == size):
-        graph = Graph.of(ids, Edges.of_matrix(ends, attributes), RowOrder.UNUSUAL)
-        return replace(graph, key=key, size=size if len(ids) < size else None)
-    ends = ids.to_numpy()[ends] - first
-    order = RowOrder.STATED if key is None else RowOrder.UNUSUAL
-    return replace(
-        Graph.of(pd.RangeIndex(first, first + size), Edges.of_matrix(ends, attributes), order), key=key
+    counts_records = key is None and first_number(ids, size) is not None
+    graph = Graph.of(
+        ids, Edges.of_matrix(ends, attributes), RowOrder.STATED if counts_records else RowOrder.UNUSUAL
     )
+    return replace(graph, key=key, unlisted=size - len(ids))

@@ -1,0 +1,155 @@
+"""The evidence for a join: which of a table's columns hold a graph's ids, wholly or nearly.
+
+A graph may *name* its nodes in several ways, such as by id and by label. A name is *distinctive* if its values are
+text, or numbers past the count of rows. Unlike numbers such as 1 to n, those fit no column by chance.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pgmdep.files.graph import Graph
+from pgmdep.files.ids import as_ids, rows_of, whole_numbers
+from pgmdep.files.node_tables import ROW_NAMES, NodeTable
+from pgmdep.network.sources.tables import find_column
+from pgmdep.support.types import Ints
+
+type Names = dict[str, pd.Index]
+
+# The attributes in which graph tools keep a node's name.
+_NAME_ATTRIBUTES = ("label", "label_", "name", "id_")
+# Ranks and scores may run from 1 to n as ids do, and only a heading such as node_id or POLYID tells them apart.
+_LIKE_A_KEY = re.compile(
+    rf"(?i:\b(id|node|vertex|actor|name|label|code|key|no|number)\b)|(ID|[a-z]Id)\b|^{ROW_NAMES}$"
+)
+# A column that has more than this share of the graph's ids, and of distinct values, was meant as a key.
+_MOST = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """One way to match the table's rows to the graph's nodes.
+
+    Attributes:
+        rows: Each of the graph's nodes' row in the table, or -1 where a near match has none.
+        column: The table's column that holds the nodes' ids, or `None` if the graph's ids are kept.
+        name: The graph's name that the column matched, or `None` for the order of the rows.
+        is_exact: Whether the column is a sound key that has every id. If not, spelling was overlooked too.
+        is_counter: Whether the column merely numbers the rows.
+    """
+
+    rows: Ints
+    column: Any
+    name: str | None = None
+    is_exact: bool = True
+    is_distinctive: bool = False
+    is_counter: bool = False
+
+    @property
+    def is_like_key(self) -> bool:
+        """Whether its heading says that the column holds ids."""
+        return is_like_key(self.column)
+
+    def contradicts(self, other: "Match") -> bool:
+        """Whether it gives some node another row than a complete match does."""
+        return bool(((self.rows >= 0) & (self.rows != other.rows)).any())
+
+    def __str__(self) -> str:
+        if self.name is None:
+            return "in row order"
+        column = "the row names" if self.column == ROW_NAMES else f"column {self.column!r}"
+        return f"on {column}" if self.name == "id" else f"on {column} and the graph's {self.name!r}"
+
+
+def is_like_key(heading: Any) -> bool:
+    """Whether a heading says that its column holds ids."""
+    return _LIKE_A_KEY.search(str(heading).replace("_", " ")) is not None
+
+
+def is_run(ids: pd.Index) -> bool:
+    """Whether the ids are consecutive integers, in any order."""
+    return ids.dtype.kind in "iu" and ids.is_unique and ids.max() - ids.min() == len(ids) - 1
+
+
+def attribute_ids(graph: Graph, name: Any) -> pd.Index | None:
+    """The nodes' attribute of this name as ids, if it tells them all apart."""
+    nodes = graph.nodes
+    found = None if nodes is None else find_column(nodes.columns, str(name))
+    if nodes is None or found is None or not _may_be_ids(nodes[found]):
+        return None
+    ids = as_ids(nodes[found])
+    return ids if ids.is_unique and not ids.hasnans else None
+
+
+def names_of(graph: Graph, table: NodeTable) -> Names:
+    """The graph's own names, and each attribute that may be one: by its heading, or by distinctive values."""
+    names = dict(graph.names)
+    for attribute in () if graph.nodes is None else graph.nodes.columns:
+        ids = attribute_ids(graph, attribute)
+        is_shared_key = (
+            is_like_key(attribute) and find_column(table.values.columns, str(attribute)) is not None
+        )
+        if ids is not None and (
+            attribute in _NAME_ATTRIBUTES or is_shared_key or _is_distinctive(ids, len(table))
+        ):
+            names.setdefault(attribute, ids)
+    return names
+
+
+def candidates(table: NodeTable) -> list[Any]:
+    """The columns that may hold ids, by their headings or their values."""
+    return [name for name, column in table.values.items() if is_like_key(name) or _may_be_ids(column)]
+
+
+def matches_of(table: NodeTable, columns: list[Any], names: Names) -> list[Match]:
+    """Each of some columns that holds all or most of one of the names."""
+    matches = []
+    for column in columns:
+        ids = table.ids(column)
+        if ids.nunique() <= _MOST * len(ids):
+            continue
+        is_counter = is_run(ids) and ids.is_monotonic_increasing
+        for name, wanted in names.items():
+            rows = rows_of(ids, wanted) if ids.is_unique and not ids.hasnans else np.full(len(wanted), -1)
+            is_exact = bool(len(rows) and rows.min() >= 0)
+            if not is_exact:
+                rows = _loose_rows(ids, wanted)
+            if np.count_nonzero(rows >= 0) > _MOST * len(rows):
+                matches.append(
+                    Match(rows, column, name, is_exact, _is_distinctive(wanted, len(table)), is_counter)
+                )
+    return matches
+
+
+def _may_be_ids(column: pd.Series) -> bool:
+    """Text and whole numbers may; measurements and shapes may not."""
+    if column.dtype.kind == "f":
+        return bool((column.dropna() % 1 == 0).all())
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) in ("string", "integer", "mixed-integer")
+    return column.dtype.kind in "iuO" and column.dtype.name != "geometry"
+
+
+def _is_distinctive(ids: pd.Index, rows: int) -> bool:
+    numbers = whole_numbers(ids)
+    return numbers is None or bool(np.mean(numbers > rows) > _MOST)
+
+
+def _loose_rows(ids: pd.Index, wanted: pd.Index) -> Ints:
+    """As `rows_of`, but blind to what people and programs do to ids. An id that is repeated has its first row."""
+    if ids.dtype.kind not in "iu" or wanted.dtype.kind not in "iu":
+        ids = _loosely(ids)
+        wanted = _loosely(wanted)
+    firsts = np.flatnonzero(~ids.duplicated())
+    found = ids[firsts].get_indexer(wanted)
+    return np.where((found < 0) | wanted.duplicated(keep=False), -1, firsts[found])
+
+
+def _loosely(ids: pd.Index) -> pd.Index:
+    """Without case, accents, punctuation, and what comes before a number: X007, p7 and 7.0 are all 7."""
+    text = ids.astype("str").str.normalize("NFKD").str.lower().str.removesuffix(".0")
+    text = text.str.replace("[\\s!-/:-@\\[-`\u0300-\u036f]", "", regex=True)
+    return text.str.replace(r"^[a-z]*0*(\d+)$", r"\1", regex=True)
