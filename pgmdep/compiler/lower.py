@@ -118,8 +118,10 @@ def _check_for_slips(problem: Problem) -> None:
     if getattr(problem.model, "classes", None) is None:
         for label, classes in problem.outcomes.classes.items():
             check_strays(net.column(label), classes)
+    formulas = repr(problem.model.terms)
     for name in problem.covariates:
-        check_levels(net.column(name))
+        if f"{name}.str." not in formulas:  # which may well tidy it
+            check_levels(net.column(name))
     for relation, name in problem.edge_columns:
         check_levels(net.relation(relation).attributes[name])
 

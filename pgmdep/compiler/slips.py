@@ -9,12 +9,18 @@ import pandas as pd
 from pgmdep.support.errors import DataError, listing
 
 _NUMBER = re.compile(r"\s*[-+]?\d+(\.0*)?\s*")
+# A class such as 2+, <1, 3-5 or "4 or more" belongs among numbers.
+_RANGE = re.compile(r"\d\s*(\+|-\s*\d|or |to )|[<>≤≥]=?\s*\d")
+# A number as a spreadsheet may show it: with a currency, a per cent sign, or brackets or a sign behind for a minus.
+_SHOWN_NUMBER = re.compile(r"[-+($€£<>]*[\d.,\N{FULLWIDTH FULL STOP} ]*\d\s*[-%$€£)]?")
+# More such values than this are measurements, where fewer may be doses or bands.
+_MAX_BANDS = 20
 
 
 def check_strays(column: pd.Series, classes: tuple[Any, ...]) -> None:
     """Refuse a label with stray text among classes that are numbers."""
     words = [value for value in classes if isinstance(value, str)]
-    strays = [value for value in words if not re.search(r"\d", value)]
+    strays = [value for value in words if not _NUMBER.fullmatch(value) and not _RANGE.search(value)]
     has_numbers = sum(bool(_NUMBER.fullmatch(value)) for value in words) >= 2
     if strays and has_numbers and not isinstance(column.dtype, pd.CategoricalDtype):
         raise DataError(
@@ -24,9 +30,19 @@ def check_strays(column: pd.Series, classes: tuple[Any, ...]) -> None:
 
 
 def check_levels(column: pd.Series) -> None:
-    """Refuse a covariate of text with two spellings of one level. A categorical's levels are taken as meant."""
-    if pd.api.types.is_string_dtype(column.dtype) and pd.api.types.infer_dtype(column) == "string":
-        check_spelling(column, column.dropna().unique().tolist(), "convert it with .astype('category')")
+    """Refuse a covariate of text that is numbers in disguise, or has two spellings of one level."""
+    if not pd.api.types.is_string_dtype(column.dtype) or pd.api.types.infer_dtype(column) != "string":
+        return
+    advice = "convert it with .astype('category')"
+    levels = column.dropna().unique().tolist()
+    check_spelling(column, levels, advice)
+    shown = [level for level in levels if _SHOWN_NUMBER.fullmatch(level)]
+    dressed = [level for level in shown if not _NUMBER.fullmatch(level)]
+    if len(shown) == len(levels) > _MAX_BANDS and dressed:
+        raise DataError(
+            f"Column {column.name!r} holds numbers as text: {listing(dressed, 4)}. Save plain numbers or, if each "
+            f"value is a level, {advice}."
+        )
 
 
 def check_spelling(column: pd.Series, levels: list[Any], advice: str) -> None:

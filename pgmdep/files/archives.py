@@ -17,11 +17,11 @@ _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 # A shapefile's companions, and notes that come with a download.
 _NOT_DATA = (".shx", ".prj", ".cpg", ".sbn", ".sbx", ".qix", ".qpj", ".qmd", ".xml", ".md", ".html", ".pdf")
-_NOTES = ("readme", "license", "licence", ".")
+_NOTES = ("readme", "license", "licence", "notes", "metadata", "codebook", ".")
 _BYTES_PER_READ = 2**22
 
 
-def unpack(path: Path, scratch: Path) -> list[Path]:
+def unpack(path: Path, scratch: Path, encoding: str | None) -> list[Path]:
     """The plain files that `path` holds: itself, an archive's members, or a workbook's sheets as CSV."""
     files = [path]
     if path.suffix.lower() in _DECOMPRESSORS:
@@ -29,7 +29,7 @@ def unpack(path: Path, scratch: Path) -> list[Path]:
     elif path.suffix.lower() == ".zip":
         files = _extract(path, _new_folder(scratch))
     if len(files) == 1 and files[0].suffix.lower() in _WORKBOOKS:
-        return _sheets(files[0], _new_folder(scratch))
+        return _sheets(files[0], _new_folder(scratch), encoding or "utf-8")
     return files
 
 
@@ -76,7 +76,7 @@ def _is_data(member: Path) -> bool:
     return member.is_file() and not is_note and not is_shapefiles_table
 
 
-def _sheets(path: Path, folder: Path) -> list[Path]:
+def _sheets(path: Path, folder: Path, encoding: str) -> list[Path]:
     """A CSV file for each sheet that has cells, so that sheets and text tables are read by the same rules."""
     from python_calamine import CalamineWorkbook
 
@@ -86,9 +86,9 @@ def _sheets(path: Path, folder: Path) -> list[Path]:
     with CalamineWorkbook.from_path(path) as book:
         for name in book.sheet_names:
             rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-            if rows:
-                files.append(folder / f"{path.name}, sheet {Path(name).name}.csv")
-                with files[-1].open("w", encoding="utf-8", newline="") as file:
+            if rows and not name.lower().startswith(_NOTES):
+                files.append(folder / f"{path.name}, sheet {Path(name).name!r}")
+                with files[-1].open("w", encoding=encoding, newline="") as file:
                     csv.writer(file).writerows(map(_as_typed, row) for row in rows)
     return files
 

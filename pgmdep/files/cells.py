@@ -44,8 +44,10 @@ def read_cells(name: str, data: bytes, layout: Layout, header: list[str], *, wit
     table = _read_regular(data, offset, layout, names)
     if table is None:
         table = _read_ragged(name, data[offset:], skipped, layout.separator, names, filled_width(header))
-    _check_quotes_close(name, table)
-    table = _without_comments(_without_empty_rows(table), data, offset, layout)
+    _check_quotes_close(name, table, data)
+    table = _without_empty_rows(table)
+    if any(data.find(mark.encode(), offset) >= 0 for mark in COMMENT_MARKS):
+        table = _without_comments(table, layout, is_bare=with_first)
     for column, heading in zip(names, header):
         if not heading and not pc.any(pc.not_equal(table[column], "")).as_py() and len(table):
             table = table.drop_columns(column)
@@ -119,14 +121,11 @@ def _read_ragged(
     return pa.Table.from_batches(batches, schema)
 
 
-def _check_quotes_close(name: str, table: pa.Table) -> None:
+def _check_quotes_close(name: str, table: pa.Table, data: bytes) -> None:
     """An open quote in the last column would take in the rest of the file unnoticed."""
     last = table.columns[-1][-1].as_py() if len(table) else ""
-    first_line, *swallowed = last.splitlines() or [""]
-    if swallowed and all(
-        len(re.findall("[,;\t| ]", line)) >= table.num_columns - 1 for line in swallowed if line
-    ):
-        raise DataError(f"In {name}, the quote before {first_line!r} is never closed.")
+    if len(last.splitlines()) > 1 and data.count(b'"') % 2:
+        raise DataError(f"In {name}, the quote before {last.splitlines()[0]!r} is never closed.")
 
 
 def _without_empty_rows(table: pa.Table) -> pa.Table:
@@ -141,11 +140,14 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(is_empty))
 
 
-def _without_comments(table: pa.Table, data: bytes, offset: int, layout: Layout) -> pa.Table:
-    """Drop the comments that have as many cells as a row. `#name` may be an id, and `#N/A` a missing value."""
-    if not any(data.find(mark.encode(), offset) >= 0 for mark in COMMENT_MARKS):
-        return table
+def _without_comments(table: pa.Table, layout: Layout, *, is_bare: bool) -> pa.Table:
+    """Drop the comments that have as many cells as a row.
+
+    Below a plain header, `%` may be a value. In any file, `#name` may be an id and `#N/A` a missing value.
+    """
     first_cells = [cells[0] for cells in layout.below if not cells[0].startswith(COMMENT_MARKS)]
     among_numbers = bool(first_cells) and all(map(is_number, first_cells))
+    if not (among_numbers or is_bare or layout.comment or layout.separator == " "):
+        return table
     pattern = COMMENT.pattern + (r"|^[#%][\da-z]" if among_numbers else "")
     return table.filter(pc.invert(pc.match_substring_regex(table.column(0), pattern)))

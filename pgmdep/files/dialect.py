@@ -45,6 +45,7 @@ class Layout:
         first: The table's first row, which may be a header or data.
         below: The cells of the sampled rows below it.
         comment: The cells of the last comment above it, without the mark. They may be a header.
+        titles: The cells of the other rows above it.
     """
 
     separator: str
@@ -52,6 +53,7 @@ class Layout:
     first: Row
     below: list[list[str]]
     comment: list[str]
+    titles: list[list[str]]
 
 
 class _Merit(NamedTuple):
@@ -116,11 +118,11 @@ def _try_separator(separator: str, lines: list[str], is_known: HeaderTest) -> tu
         return None
     comments = _leading_comments(rows, lines, is_known)
     rows = [row for row in rows[len(comments) :] if not COMMENT.match(lines[row.start])]
-    comment = _uncommented(comments[-1], lines, separator) if comments else []
+    comment = _uncommented(comments[-1], separator) if comments else []
     if not rows:
         return None
     [(width, _)] = Counter(len(row.cells) for row in rows).most_common(1)
-    _add_heading_of_row_names(rows, width, lines)
+    _add_heading_of_row_names(rows, width, lines, is_known)
     known = _known_header(rows, width, separator, is_known)
     start = _first_filled(rows, width) if known is None else known
     first, *rest = rows[start:]
@@ -131,48 +133,61 @@ def _try_separator(separator: str, lines: list[str], is_known: HeaderTest) -> tu
         rows_that_fit=1 + sum(len(cells) == width for cells in below),
         numbers=sum(is_number(cell) for cells in below[:_MAX_ROWS_TO_HEADER] for cell in cells),
     )
-    return merit, Layout(separator, lines, first, below, comment)
+    return merit, Layout(separator, lines, first, below, comment, [row.cells for row in rows[:start]])
 
 
 def _leading_comments(rows: list[Row], lines: list[str], is_known: HeaderTest) -> list[Row]:
-    """A header such as `#,id,name` is no comment, and nor is a row of hashtags."""
+    """A row of hashtags is no comment."""
     is_marked = [lines[row.start].lstrip().startswith(COMMENT_MARKS) for row in rows]
     count = is_marked.index(False) if False in is_marked else len(rows)
     plain = rows[count].cells if count < len(rows) else None
     for number, (cells, _, _) in enumerate(rows[:count]):
-        fits = plain is None or len(cells) == len(plain)
-        is_header = cells[0] in COMMENT_MARKS and is_known(cells) and plain is not None
-        is_hashtag = re.match(r"#\w", cells[0]) and not (plain and is_number(plain[0]))
-        if fits and (is_header or (is_hashtag and not is_known([cells[0][1:], *cells[1:]]))):
+        fits = plain is None or (len(cells) == len(plain) and not is_number(plain[0]))
+        if fits and re.match(r"#\w", cells[0]) and not is_known([cells[0][1:], *cells[1:]]):
             return rows[:number]
     return rows[:count]
 
 
-def _uncommented(comment: Row, lines: list[str], separator: str) -> list[str]:
-    text = lines[comment.start].lstrip("".join(COMMENT_MARKS) + " \t")
-    return next((row.cells for row in split_rows([text], separator)), [])
+def _uncommented(comment: Row, separator: str) -> list[str]:
+    """The mark stays where it belongs to a heading, as in `#`, `# of visits` and `% cover`."""
+    first, *rest = comment.cells
+    if separator == " " and not first.strip("#%"):
+        return rest
+    word = first.lstrip("# ")
+    return [word if word and " " not in word else first, *rest]
 
 
-def _add_heading_of_row_names(rows: list[Row], width: int, lines: list[str]) -> None:
-    """R's write.table leaves it out. Such a header is quoted or, in a matrix, repeats the row names."""
+def _add_heading_of_row_names(rows: list[Row], width: int, lines: list[str], is_known: HeaderTest) -> None:
+    """R's write.table leaves it out. Such a header is quoted, or is text right above data."""
     header, *below = rows
-    if len(header.cells) != width - 1 or not below or not any(row.cells[-1] for row in below):
+    if len(header.cells) != width - 1 or not any(row.cells[-1] for row in below):
         return
-    # Above two columns, one quoted cell may be a title, unless the row names are quoted as well.
+    # Above two columns one cell may be a title, unless it is quoted as the row names are.
     are_quoted = all(lines[row.start].startswith('"') for row in (rows if width == 2 else [header]))
+    is_above_data = (
+        below[0].start == header.stop and has_number(below[0].cells) and not is_known(header.cells)
+    )
     is_repeated = all(row.cells[0] == name for row, name in zip(below, header.cells))
-    if are_quoted or (is_repeated and width > 2):
+    if are_quoted or (width > 2 and (is_repeated or (is_above_data and not has_number(header.cells)))):
         header.cells.insert(0, "")
 
 
+def has_number(cells: list[str]) -> bool:
+    """Whether some cell is a number."""
+    return any(map(is_number, cells))
+
+
 def _known_header(rows: list[Row], width: int, separator: str, is_known: HeaderTest) -> int | None:
-    for number, (cells, _, _) in enumerate(rows[:_MAX_ROWS_TO_HEADER]):
-        fits = len(cells) == width
-        # Split at spaces, a title may hold the word "id", so it must also have the table's width.
-        if is_known(cells) and (fits or separator != " "):
+    """A row of data may hold the word "ID" too. So below rows as full as itself, a header must stand apart."""
+    for number, (cells, start, _) in enumerate(rows[:_MAX_ROWS_TO_HEADER]):
+        # Split at spaces, a title may hold that word, so it must also have the table's width.
+        if not is_known(cells) or (separator == " " and len(cells) != width):
+            continue
+        if all(filled_width(row.cells) != filled_width(cells) for row in rows[:number]):
             return number
-        if fits and any(map(is_number, cells)):
-            break  # the data have begun
+        is_above_numbers = any(has_number(row.cells) for row in rows[number + 1 : number + 2])
+        if not has_number(cells) and (is_above_numbers or rows[number - 1].stop < start):
+            return number
     return None
 
 
@@ -183,7 +198,7 @@ def _first_filled(rows: list[Row], width: int) -> int:
     fullest = max(sum(map(bool, cells)) for cells in usual)
     for number, (cells, _, _) in enumerate(rows):
         headings = 1 + sum(map(bool, cells[1:]))  # row names need no heading
-        is_data = is_number(cells[0])  # if it is short, it is an error and not a title
+        is_data = is_number(cells[0]) and len(cells) > 1  # if it is short, it is an error and not a title
         if is_data or (in_use <= len(cells) <= width and headings > fullest / 2):
             return number
     return 0

@@ -18,14 +18,18 @@ from pgmdep.files import (
     ucinet,
     xml_graphs,
 )
-from pgmdep.files.edge_tables import EndColumns
+from pgmdep.files.edge_headers import EndColumns
 from pgmdep.files.graph import Graph
 from pgmdep.files.node_tables import NodeTable
 from pgmdep.files.text import read_utf8
 from pgmdep.support.errors import DataError, Error, listing
 
 _PARQUET = (".parquet", ".pq")
-_MAPS = (".gpkg", ".shp", ".geojson", ".json")
+_MAPS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".geoparquet")
+# Other tools' formats, some of which would pass for edge lists.
+_FOREIGN = (
+    ".sif .tgf .lgl .adjlist .dot .gv .dimacs .col .gr .gdf .vna .rds .rdata .mat .npy .npz .pkl .dta .sav"
+)
 _FROM_PATH = {
     ".graphml": xml_graphs.read_graphml,
     ".gexf": xml_graphs.read_gexf,
@@ -72,21 +76,23 @@ def reading(path: Path) -> Iterator[None]:
         raise DataError(f"{path.name} cannot be read: {reason}") from error
 
 
-def plain_files(path: Path, edges: Path | None, scratch: Path) -> tuple[Path | None, Path]:
+def plain_files(
+    path: Path, edges: Path | None, scratch: Path, encoding: str | None
+) -> tuple[Path | None, Path]:
     """The node table, if there is one, and the graph's file, out of any archive or workbook."""
-    files = _unpacked(path, scratch)
+    files = _unpacked(path, scratch, encoding)
     if edges is not None:
-        edge_files = files if edges == path else _unpacked(edges, scratch)
+        edge_files = files if edges == path else _unpacked(edges, scratch, encoding)
         return _one_of(path, files, holds_edges=False), _one_of(edges, edge_files, holds_edges=True)
     if len(files) == 1:
         return None, files[0]
     return _one_of(path, files, holds_edges=False), _one_of(path, files, holds_edges=True)
 
 
-def _unpacked(path: Path, scratch: Path) -> list[Path]:
+def _unpacked(path: Path, scratch: Path, encoding: str | None) -> list[Path]:
     with reading(path):
         path.stat()  # an absent file gives the same error in every format
-        return archives.unpack(path, scratch)
+        return archives.unpack(path, scratch, encoding)
 
 
 def _one_of(container: Path, files: list[Path], *, holds_edges: bool) -> Path:
@@ -110,10 +116,21 @@ def _one_of(container: Path, files: list[Path], *, holds_edges: bool) -> Path:
     return fitting[0]
 
 
+def _suffix(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix in _FOREIGN.split():
+        raise DataError(f"{path.name} is in a format that cannot be read. Export it as GraphML or CSV.")
+    if suffix in _PARQUET:
+        from pyarrow import parquet
+
+        return ".geoparquet" if b"geo" in (parquet.read_schema(path).metadata or {}) else suffix
+    return suffix
+
+
 def read_table(path: Path, options: Options, key: str | None) -> NodeTable:
     """A node table. `key` is the column that the user named as holding the ids."""
-    suffix = path.suffix.lower()
     with reading(path):
+        suffix = _suffix(path)
         if suffix in _GRAPHS:
             raise DataError(f"{path.name} is a graph. Of two files, the first is the node table.")
         if suffix in _PARQUET:
@@ -125,8 +142,8 @@ def read_table(path: Path, options: Options, key: str | None) -> NodeTable:
 
 def read_graph(path: Path, options: Options, table: NodeTable | None) -> Graph:
     """A graph, edge or weights file, or a map. The node table only helps to tell a header from an edge."""
-    suffix = path.suffix.lower()
     with reading(path):
+        suffix = _suffix(path)
         if suffix == ".dbf":
             raise DataError(
                 f"{path.name} is a node table. Give a weights file too, or read the .shp beside it."

@@ -10,7 +10,7 @@ import pandas as pd
 from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes
 from pgmdep.files.ids import as_ids
 from pgmdep.files.text import encoding_of
-from pgmdep.network.sources.shapes import touching_pairs
+from pgmdep.network.sources.shapes import touching_pairs, with_geometry, without_placeholder_ids
 from pgmdep.network.sources.tables import find_column
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.extras import require_spatial
@@ -27,6 +27,12 @@ _LOGICAL = dict.fromkeys("TtYy", True) | dict.fromkeys("FfNn", False)
 
 def read_layer(path: Path, encoding: str | None) -> pd.DataFrame:
     """A file's only layer, with its shapes in the column `geometry` if it has any."""
+    return without_placeholder_ids(_read(path, encoding))
+
+
+def _read(path: Path, encoding: str | None) -> pd.DataFrame:
+    if path.suffix.lower().endswith(("parquet", ".pq")):
+        return with_geometry(require_spatial("geopandas").read_parquet(path)).reset_index(drop=True)
     pyogrio = require_spatial("pyogrio")
     if path.suffix.lower() == ".dbf":
         return _read_dbf(path, encoding)

@@ -11,15 +11,15 @@ import pyarrow.compute as pc
 
 from pgmdep.files.cells import read_cells, unnamed
 from pgmdep.files.dialect import Layout, filled_width, is_number
+from pgmdep.files.edge_headers import MAX_UNNAMED_COLUMNS
 from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes
 from pgmdep.files.ids import as_ids
 from pgmdep.files.values import typed_table
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Floats, Ints
 
-# An edge list may have as many rows as columns by chance, if it has no more columns than this.
-_MAX_LIST_COLUMNS = 4
-_NO_LOOP = re.compile(r"[0.,]*(e[-+]0+)?|NA|-")
+_NO_LOOP = re.compile(r"[0.,]*(e[-+]0+)?|NA|-|FALSE|False")
+_BINARY = {"0", "1", "0.0", "1.0", "TRUE", "FALSE", "True", "False"}
 # Blank rows and comments make a file this many times longer than its rows, at most.
 _MAX_LINES_PER_ROW = 3
 _MAX_OTHER_LINES = 300
@@ -50,23 +50,23 @@ def read_square(name: str, data: bytes, layout: Layout) -> Graph | None:
     first = layout.first.cells
     width = max(map(filled_width, [first, *layout.below]))
     most_lines = _MAX_LINES_PER_ROW * width + _MAX_OTHER_LINES
-    if width < 2 or len(first) < width or not layout.below or _has_more_lines(data, most_lines):
+    if width < 3 or len(first) < width or not layout.below or _has_more_lines(data, most_lines):
         return None
-    if not any(is_number(cell) for cells in layout.below for cell in cells[1:]):
+    if not any(is_number(cell) or cell in _BINARY for cells in layout.below for cell in cells[1:]):
         return None
     names = [unnamed(position) for position in range(width)]
     top = first[:width]
     below = read_cells(name, data, layout, names, with_first=False)
     cells = pa.concat_tables([pa.table([[cell] for cell in top], names), below])
     left = cells.column(0).to_pylist()
-    if len(cells) == width and _has_both_names(top, left):
+    if len(cells) == width and (_has_both_names(top, left) or _has_zero_corner(top, left, layout)):
         rows, columns = _matched_names(name, left[1:], top[1:])
         return _named(name, rows, columns, cells.drop_columns(names[0])[1:], layout)
     if len(cells) == width + 1 and len(set(top)) == width:
         return _if_matrix(name, top, cells[1:], layout)
     if len(cells) == width - 1 and len(set(left)) == len(left):
         return _if_matrix(name, left, cells.drop_columns(names[0]), layout)
-    if len(cells) == width and all(is_number(cell) for cell in top[1:]):
+    if len(cells) == width and all(is_number(cell) or cell in _BINARY for cell in top[1:]):
         return _if_matrix(name, None, cells, layout)
     return None
 
@@ -79,10 +79,16 @@ def _has_more_lines(data: bytes, most: int) -> bool:
 def _has_both_names(top: list[str], left: list[str]) -> bool:
     """Whether the first row and column are names. A bare symmetric matrix has equal ones too, but a number first."""
     are_distinct = len(set(top[1:])) == len(top) - 1
-    is_wide = len(top) > _MAX_LIST_COLUMNS
-    has_blank_corner = not top[0] and len(top) == _MAX_LIST_COLUMNS  # with fewer, R's list of two edges
+    is_wide = len(top) > MAX_UNNAMED_COLUMNS
+    has_blank_corner = not top[0] and len(top) == MAX_UNNAMED_COLUMNS  # with fewer, R's list of two edges
     is_corner_free = not is_number(top[0]) and top[0].upper() not in ("NA", "NAN", "-")
     return are_distinct and is_corner_free and (is_wide or has_blank_corner or set(top[1:]) == set(left[1:]))
+
+
+def _has_zero_corner(top: list[str], left: list[str], layout: Layout) -> bool:
+    """Whether the first row and column are distinct numbers round a matrix of zeros and ones."""
+    is_binary = all(_BINARY.issuperset(cells[1:]) for cells in layout.below)
+    return top == left and len(set(top)) == len(top) > 3 and is_binary
 
 
 def _matched_names(name: str, left: list[str], top: list[str]) -> tuple[list[str], list[str]]:
@@ -100,10 +106,13 @@ def _matched_names(name: str, left: list[str], top: list[str]) -> tuple[list[str
 
 
 def _if_matrix(name: str, ids: list[str] | None, cells: pa.Table, layout: Layout) -> Graph | None:
-    """A small table may be an edge list as well. It is a matrix if its diagonal is empty."""
-    if len(cells) <= _MAX_LIST_COLUMNS:
-        diagonal = [column[number].as_py() for number, column in enumerate(cells.columns)]
-        if len(cells) < 2 or not all(map(_NO_LOOP.fullmatch, diagonal)):
+    """A small table may be an edge list as well. It is a matrix if it is binary, or its diagonal is empty."""
+    if len(cells) <= MAX_UNNAMED_COLUMNS:
+        entries = np.array([column.to_pylist() for column in cells.columns])
+        has_no_loops = all(map(_NO_LOOP.fullmatch, entries.diagonal()))
+        # A first row or column of numbers is more often an edge or an end than names.
+        is_unusual = ids is not None and is_number(ids[0]) and (entries != entries.T).any()
+        if len(cells) < 2 or not (_BINARY.issuperset(entries.flat) or (has_no_loops and not is_unusual)):
             return None
     if ids is not None:
         return _named(name, ids, ids, cells, layout)
@@ -119,12 +128,13 @@ def _entries(name: str, cells: pa.Table, layout: Layout, node_of_column: Ints) -
     """Only the cells that are not plainly zero are converted, and the diagonal is not read."""
     size = len(cells)
     flat = pa.chunked_array([chunk for column in cells.columns for chunk in column.chunks])
-    places = pc.indices_nonzero(pc.invert(pc.is_in(flat, pa.array(["0", "0.0", ""])))).to_numpy()
+    is_written = pc.invert(pc.is_in(flat, pa.array(["0", "0.0", "", "FALSE", "False"])))
+    places = pc.indices_nonzero(is_written).to_numpy()
     columns, rows = np.divmod(places.astype(np.int64), size)
     ends = np.stack([rows, node_of_column[columns]])
     is_off_diagonal = ends[0] != ends[1]
     ends = ends[:, is_off_diagonal]
-    written = flat.take(places[is_off_diagonal])
+    written = flat.filter(is_written).filter(pa.array(is_off_diagonal, pa.bool_()))
     values: Any = typed_table(name, pa.table({"weight": written}), layout.separator)["weight"]
     values = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
     if not np.isfinite(values).all():

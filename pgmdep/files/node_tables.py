@@ -53,11 +53,15 @@ def read_node_text(name: str, data: bytes, key: str | None) -> NodeTable:
     keys = {"id", (key or "id").lower()}
     layout = find_layout(name, data, lambda cells: not keys.isdisjoint(cell.lower() for cell in cells))
     header = layout.first.cells
-    is_data = all(is_number(cell) for cell in header if cell)
-    if is_data and len(layout.comment) != len(header):
+    has_key = not keys.isdisjoint(cell.lower() for cell in header)
+    # NumPy's savetxt writes the header as a comment, and a heading such as `% cover` looks like one.
+    is_commented = len(layout.comment) == len(header) and not has_key
+    is_data = not has_key and _looks_like_data(header)
+    if is_commented and (is_data or not keys.isdisjoint(cell.lower() for cell in layout.comment)):
+        header = layout.comment
+        is_data = True
+    elif is_data:
         raise DataError(f"{name} needs a header that names its columns, but begins {listing(header)}.")
-    if is_data:
-        header = layout.comment  # as NumPy's savetxt writes it
     cells = read_cells(name, data, layout, header[: filled_width(header)], with_first=is_data)
     if len(cells) == 0:
         raise DataError(f"{name} has no rows below its header, {listing(header)}.")
@@ -65,6 +69,17 @@ def read_node_text(name: str, data: bytes, key: str | None) -> NodeTable:
     _check_header_not_repeated(name, written)
     ids = tuple(find_column(written.columns, key) for key in keys)
     return NodeTable(name, typed_table(name, cells, layout.separator, ids), written)
+
+
+def _looks_like_data(cells: list[str]) -> bool:
+    """Whether a row has numbers, other than rising ones that may head columns: years, or the items 1, 2, 3..."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    if not all(map(str.isdigit, numbers)) or (numbers and len(numbers) == len(cells)):
+        return True
+    values = list(map(int, numbers))
+    are_years = all(len(cell) == 4 for cell in numbers)
+    are_items = len(values) > 2 and values == list(range(values[0], values[0] + len(values)))
+    return not (are_years or are_items)
 
 
 def _check_header_not_repeated(name: str, written: pd.DataFrame) -> None:

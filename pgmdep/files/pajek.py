@@ -16,6 +16,7 @@ import pandas as pd
 from pgmdep.files.dialect import is_number
 from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes, positions_among
 from pgmdep.files.ids import as_ids
+from pgmdep.files.text import words_of
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Floats, Ints
 
@@ -25,7 +26,6 @@ _COLUMN_SECTIONS = ("partition", "vector")
 _OTHER_SECTIONS = ("permutation", "cluster", "hierarchy")
 # Pajek's mark of a missing value in a partition or a vector.
 _MISSING = (9999998, 999999998)
-_WORD = re.compile(r'"([^"]*)"|(\S+)')
 
 
 class _Section(NamedTuple):
@@ -117,7 +117,7 @@ def _vertices(body: str, numbers: pd.Index) -> pd.DataFrame:
     listed = []
     records = []
     for row in filter(str.strip, body.split("\n")):
-        number, *words = [quoted or bare for quoted, bare in _WORD.findall(row)]
+        number, *words = words_of(row)
         listed.append(int(number))
         records.append(_vertex(words or [number]))
     if len(set(listed)) < len(listed):
@@ -184,11 +184,19 @@ def _pairs(body: str) -> tuple[Ints, Floats]:
         )
     # pandas takes the number of columns from the first row.
     table = pd.read_csv(
-        io.StringIO("0 0 0\n" + body), sep=r"\s+", header=None, usecols=range(3), low_memory=False
+        io.StringIO("0 0 0\n" + body.replace(",", ".")),
+        sep=r"\s+",
+        header=None,
+        usecols=range(3),
+        low_memory=False,
     )[1:]
     if table[1].hasnans:
         raise DataError(f"An edge from vertex {listing(table[0][table[1].isna()])} has no second end.")
-    return table[[0, 1]].to_numpy().T, pd.to_numeric(table[2], errors="coerce").to_numpy(float)
+    weights = pd.to_numeric(table[2], errors="coerce")
+    words = table[2][weights.isna()].dropna().astype("str")
+    if not words.str.isalnum().all():  # a word begins the instructions for drawing
+        raise DataError(f"The weight {listing(words[~words.str.isalnum()])} is no number.")
+    return table[[0, 1]].to_numpy().T, weights.to_numpy(float)
 
 
 def _matrix(body: str, size: int, first_mode: int | None) -> _Listed:

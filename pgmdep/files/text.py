@@ -1,6 +1,7 @@
-"""A file's bytes as text."""
+"""A file's bytes as text, and a line as words."""
 
 import codecs
+import re
 from pathlib import Path
 
 # In order. A byte-order mark comes before all of them, and the last accepts any bytes.
@@ -22,3 +23,8 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
     if encoding is None and data.isascii():
         return data
     return data.decode(encoding or encoding_of(data)).encode().removeprefix(codecs.BOM_UTF8)
+
+
+def words_of(line: str, separators: str = "") -> list[str]:
+    """Split at white space and any further separators. A phrase in double quotes is one word."""
+    return [quoted or bare for quoted, bare in re.findall(rf'"([^"]*)"|([^\s{separators}]+)', line)]

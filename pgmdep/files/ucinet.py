@@ -11,11 +11,13 @@ import pandas as pd
 from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes, positions_among
 from pgmdep.files.ids import as_ids
 from pgmdep.files.matrices import matrix_edges
+from pgmdep.files.text import words_of
 from pgmdep.support.errors import DataError, listing
 
 _FORMATS = {"fullmatrix": "fm", "edgelist1": "el1", "nodelist1": "nl1"}
 _KEYWORD = re.compile(r"(?i)\b((?:(?:row|col|column|matrix|level)[ \t]+)?labels|data)\s*:")
-_WORD = re.compile(r'"([^"]*)"|([^\s,]+)')
+# UCINET's mark of a missing value is 1E38.
+_MISSING = 1e37
 
 
 def read_dl(name: str, text: str) -> Graph:
@@ -60,7 +62,7 @@ def _setting(header: str, name: str, default: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return [quoted or bare for quoted, bare in _WORD.findall(text)]
+    return words_of(text, separators=",")
 
 
 def _labels(block: str) -> list[str]:
@@ -84,6 +86,11 @@ def _matrices(
             columns = positions_among(pd.Index(block[:size]), labels)
             block = table[:, 1:][np.ix_(rows, columns)]
         matrix = block.reshape(size, size).astype(float)
+        np.fill_diagonal(matrix, 0)
+        if not (matrix < _MISSING).all():
+            raise DataError(
+                "The matrix has missing values. A network must be fully observed: write 0 for no edge."
+            )
         relations.append(matrix_edges(np.stack(np.nonzero(matrix)), matrix[matrix != 0]))
     return labels, relations
 

@@ -13,10 +13,12 @@ from pgmdep.support.parallel import each
 
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Unlike pandas's own list, this lacks "None", which is a common name for a class.
-_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", ".", "?", *_SPREADSHEET_ERRORS]
+MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", ".", "?", *_SPREADSHEET_ERRORS]
 # Missing too, unless the column also has a plus sign, as test results do.
 _DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}"]
 _BOOLEANS = ["True", "TRUE", "true", "False", "FALSE", "false"]
+# Arrow would read these as numbers: hexadecimals, and more digits than an integer holds.
+_CODE = r"^(0[xX][0-9a-fA-F]+|\d{20,})$"
 # These mark thousands and nothing else: an apostrophe and three kinds of space.
 _OTHER_THOUSANDS = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 # Number marks are judged in Python, from this many rows. A conversion that fails is slow, so is tried on them first.
@@ -33,8 +35,10 @@ class Marks(NamedTuple):
 def typed_table(name: str, cells: pa.Table, separator: str, ids: tuple[str, ...] = ()) -> pd.DataFrame:
     """Each column in the first type that holds all its cells. The columns `ids` say nothing of number marks."""
     sampled = [cells[column][:_SAMPLE_ROWS] for column in cells.column_names if column not in ids]
-    sample = dict.fromkeys(cell for column in sampled for cell in column.unique().to_pylist())
-    marks = number_marks(name, separator, list(sample))
+    samples = [column.unique().to_pylist() for column in sampled]
+    marks = number_marks(name, separator, [cell for sample in samples for cell in sample])
+    for sample in samples:
+        _check_points(name, separator, marks, sample)
     columns = list(each(lambda column: _typed(column, marks), cells.columns))
     if not columns:
         return pd.DataFrame(index=range(len(cells)))
@@ -47,17 +51,21 @@ def with_missing(table: pd.DataFrame) -> pd.DataFrame:
     for name, column in table.items():
         if column.dtype == object or isinstance(column.dtype, pd.StringDtype):
             is_marked = np.array(
-                [isinstance(value, str) and value.strip() in _MISSING for value in column.tolist()]
+                [isinstance(value, str) and value.strip() in MISSING for value in column.tolist()]
             )
             table[name] = column.mask(is_marked.astype(bool)).infer_objects()
     return table
 
 
 def _typed(cells: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray:
-    if marks.thousands != "." and (numbers := _as_numbers(cells)) is not None:
+    head = cells[:_SAMPLE_ROWS]
+    if pc.any(pc.match_substring_regex(head, _CODE)).as_py():
+        return cells
+    is_plain = marks.thousands != "." and not pc.any(pc.starts_with(head, "+")).as_py()
+    if is_plain and (numbers := _as_numbers(cells)) is not None:
         return numbers
     has_plus = pc.any(pc.equal(cells, "+")).as_py()
-    is_missing = pc.is_in(cells, pa.array(_MISSING if has_plus else _MISSING + _DASHES))
+    is_missing = pc.is_in(cells, pa.array(MISSING if has_plus else MISSING + _DASHES))
     cells = pc.if_else(is_missing, None, cells)
     if cells.null_count == len(cells):
         return cells.cast(pa.float64())
@@ -84,6 +92,8 @@ def _as_numbers(cells: pa.ChunkedArray) -> Any:
 def _respelled(cells: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray:
     """Numbers as Python writes them."""
     cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
+    if pc.any(pc.starts_with(cells, "+")).as_py():
+        cells = pc.replace_substring_regex(cells, r"^\+(\d)", r"\1")
     thousands = f"[{marks.thousands}{_OTHER_THOUSANDS}]"
     is_grouped = pc.match_substring_regex(cells, f"^{_grouped(thousands, marks.decimal)}$")
     if pc.any(is_grouped).as_py():
@@ -110,6 +120,31 @@ def number_marks(name: str, separator: str, cells: list[str]) -> Marks:
     raise DataError(
         f"In {name}, the comma of {grouped_by_comma[0]!r} may mark decimals or thousands. Save plain numbers."
     )
+
+
+def _check_points(name: str, separator: str, marks: Marks, cells: list[str]) -> None:
+    """Refuse a column of cells such as 1.250 where the rest of the table does not settle what the point is."""
+    unclear = (
+        [cell for cell in cells if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell)]
+        if "." in "".join(cells)
+        else []
+    )
+    if not unclear or marks == Marks(".", ","):
+        return
+    if marks.thousands == ".":
+        # In a file of commas, a cell such as "1,2" may be a list.
+        is_unclear = separator == "," and not _proves_decimal(cells, ",", ".")
+    else:
+        # With a fixed count of decimals 300 would be 300.000, and without one 1.250 would be 1.25.
+        is_unclear = (
+            any(cell.endswith("0") for cell in unclear)
+            and any(map(str.isdigit, cells))
+            and not _proves_decimal(cells, ".", ",")
+        )
+    if is_unclear:
+        raise DataError(
+            f"In {name}, the point of {unclear[0]!r} may mark decimals or thousands. Save plain numbers."
+        )
 
 
 def _grouped(thousands: str, decimal: str) -> str:

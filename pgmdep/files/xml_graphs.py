@@ -20,7 +20,7 @@ from pgmdep.files.graph import Graph
 from pgmdep.support.errors import DataError, listing
 
 # Declared attributes whose names networkx uses itself. They bear this prefix while it reads.
-_RESERVED = ("id", "key", "label", "pid", "start", "end")
+_RESERVED = ("id", "key", "label", "pid", "start", "end", "x", "y", "shape_type")
 _SHIELD = "declared "
 
 

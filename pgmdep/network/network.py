@@ -185,11 +185,9 @@ class Network:
             DataError: If `frame` is no GeoDataFrame, or a shape is missing or no polygon.
             ModelError: If `contiguity` is neither of its choices.
         """
-        nodes = shapes.with_geometry(frame)
-        ids, _ = tables.node_table(nodes)
-        source, target = shapes.touching_pairs(nodes["geometry"], contiguity)
-        return cls(
-            nodes, pd.DataFrame({"source": ids.index[source], "target": ids.index[target]}), directed=False
+        nodes = shapes.without_placeholder_ids(shapes.with_geometry(frame))
+        return cls.from_edge_index(
+            shapes.touching_pairs(nodes["geometry"], contiguity), nodes, directed=False
         )
 
     @classmethod

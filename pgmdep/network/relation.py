@@ -140,11 +140,11 @@ def _merge(
     if len(later_copies):
         is_first_copy = np.ones(len(keys), bool)
         is_first_copy[later_copies] = False
+        starts = np.flatnonzero(is_first_copy)
         earlier_conflicts = conflicts
         conflicts = {}
         for name, column in attributes.items():
             differs = run_starts(_codes(column)) & ~is_first_copy
-            starts = np.flatnonzero(is_first_copy)
             conflicts[name] = np.logical_or.reduceat(differs | earlier_conflicts.get(name, False), starts)
         keys = keys[is_first_copy]
         attributes = _rows(attributes, is_first_copy)

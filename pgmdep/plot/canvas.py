@@ -76,6 +76,8 @@ class Canvas:
     def __init__(self, net: Network, position: Sequence[str] | None) -> None:
         self.net = net
         is_map = not position and has_geometry(net.parts.nodes)
+        if is_map and net.parts.coordinates:  # which place every node, where some shapes may be missing
+            is_map = not net.column("geometry").hasnans
         position = position or net.parts.position_columns()
         self.points = shapes.centers(net.column("geometry")) if is_map else _points(net, position)
         if not np.isfinite(self.points).all():

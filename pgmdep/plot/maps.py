@@ -60,7 +60,7 @@ def labels(source: Any, column: str | None = None, *, position: Sequence[str] | 
         vmax=len(palette) - 0.5,
     )
     swatches = [patches.Patch(color=color) for color in palette[: len(classes)]]
-    names = list(map(str, classes))
+    names = [f"{value:g}" if isinstance(value, float) else str(value) for value in classes]
     if (numbers < 0).any():
         swatches.append(patches.Patch(color=MISSING_COLOR))
         names.append("missing")
@@ -155,6 +155,8 @@ def _draw_panels(
     result: Result, panels: dict[str, pd.Series], position: Sequence[str] | None, **colors: Any
 ) -> "Figure":
     """A panel for each series by node id, under its title, with one colour bar for all."""
+    from matplotlib import patches
+
     canvas = Canvas(result.net, position)
     figure, axes = canvas.figure(len(panels))
     for axis, (title, values) in zip(axes, panels.items()):
@@ -162,4 +164,8 @@ def _draw_panels(
         drawn = canvas.draw(axis, by_node, title, **colors)
     bar = figure.colorbar(drawn, ax=axes, shrink=0.75, fraction=0.04, pad=0.02)
     bar.outline.set_visible(False)
+    if np.isnan(by_node).any():
+        figure.legend(
+            [patches.Patch(color=MISSING_COLOR)], ["no value"], loc="outside lower right", frameon=False
+        )
     return figure

@@ -87,7 +87,14 @@ def write_all(frame, graph, rng):
     for suffix in ("gpkg", "shp", "geojson"):
         frame.sample(frac=1, random_state=rng).to_file(f"map.{suffix}")
         yield (f"map.{suffix}",)
-    yield from [("map.dbf", "g.gal"), ("keyed.csv", "map.gpkg"), ("map.shp", "edges.csv")]
+    frame.to_parquet("map.parquet")
+    yield from [
+        ("map.parquet",),
+        ("coded.csv", "map.shp"),
+        ("map.dbf", "g.gal"),
+        ("keyed.csv", "map.gpkg"),
+        ("map.shp", "edges.csv"),
+    ]
 
 
 @pytest.mark.parametrize(("seed", "ids"), list(enumerate(IDS)))

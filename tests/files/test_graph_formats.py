@@ -118,7 +118,7 @@ def test_a_pajek_project(tmp_path):
         3 "chess club" 0.5 0.6
         4 "choir" 0.7 0.8
         *Edges :1 "member"
-        1 3 2.5 c Blue
+        1 3 2,5 c Blue
         2 3
         *Arcs :2 "leads"
         2 4
@@ -201,7 +201,9 @@ ENTITIES = '<?xml version="1.0"?><!DOCTYPE g [<!ENTITY a "aa"><!ENTITY b "&a;&a;
         ("a.net", "*Vertices 2\n*Arcs\n0 1\n", "names the node 0"),
         ("a.gal", "2\n1 1\n2\n2 1\n1\n3 0\n\n", "the 2 nodes of its header"),
         ("a.dl", "dl n=2\ndata:\n0 1\n1\n", "3 entries"),
-        ("a.rds", b"\x1f\x00\x00", "not a text table"),
+        ("a.bin", b"\x1f\x00\x00", "not a text table"),
+        ("a.sif", "a pp b\nb pp c\n", "Export it"),
+        ("a.dl", "dl n=2\ndata:\n0 1E38\n1 0\n", "missing values"),
     ],
 )
 def test_a_faulty_graph_file_names_the_cause(name, text, message, tmp_path):
@@ -245,3 +247,10 @@ def test_a_file_that_expands_past_the_limit_is_refused(name, tmp_path, monkeypat
     zeros = bytes(2**23)
     with pytest.raises(pg.DataError, match="expands to over"):
         read(tmp_path, {name: gzip.compress(zeros) if name.endswith("gz") else zipped({"a.csv": zeros})})
+
+
+def test_yeds_layout_does_not_replace_an_attribute(tmp_path):
+    keys = '<key id="d" for="node" attr.name="y" attr.type="int"/><key id="g" for="node" yfiles.type="nodegraphics"/>'
+    shape = '<ShapeNode xmlns="http://www.yworks.com/xml/graphml"><Geometry x="10" y="20"/></ShapeNode>'
+    body = f'<node id="1"><data key="d">1</data><data key="g">{shape}</data></node>'
+    assert read(tmp_path, {"a.graphml": graphml(body, keys)}).nodes.y.tolist() == [1]

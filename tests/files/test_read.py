@@ -33,6 +33,9 @@ def test_files_as_their_users_saved_them(files, nodes, edges, directed):
     assert (len(net), len(net.edges), net.relation().directed) == (nodes, edges, directed)
     if len(files) == 2:
         assert "on column" in repr(net)
+    if "political_ideology" in net.nodes:
+        leaning = net.nodes.political_ideology
+        assert (leaning[net.edges.source].to_numpy() == leaning[net.edges.target].to_numpy()).sum() == 371
     for key in {"POLYID", "STATION"} & set(net.nodes):
         assert list(net.ids) == list(net.nodes[key])
 

@@ -31,6 +31,10 @@ def nodes_of(folder, text, edges=PATH):
         "Friendships in May\n\nSender\tReceiver\n1\t2\n2\t3\n",
         "source,target\n1.0,2\n2.0,3\n",
         "1 2 {}\n2 3 {}\n",
+        ",0,1\n0,1,2\n1,2,3\n2,2,3\n",
+        "source_id,target_id,source,target\n7,8,1,2\n8,9,2,3\n",
+        ",1,2,3\n1,FALSE,TRUE,FALSE\n2,TRUE,FALSE,TRUE\n3,FALSE,TRUE,FALSE\n",
+        "0,1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n",
         ",1,2,3\n1,0,1,0\n2,1,0,1\n3,0,1,0\n",
         "node;3;1;2\n1;0;0;1\n2;1;1;0\n3;0;0;1\n",
         '"","X1","X2","X3"\n"1",NA,1,0\n"2",1,NA,1\n"3",0,1,NA\n',
@@ -62,6 +66,13 @@ def test_a_matrix_that_is_not_symmetric_is_directed(tmp_path):
     [
         ("ann bo\nbo cy\n", [("ann", "bo"), ("bo", "cy")]),
         ("node1 node2\nnode2 node3\n", [("node1", "node2"), ("node2", "node3")]),
+        ("node0 node1\nnode1 node2\n", [("node0", "node1"), ("node1", "node2")]),
+        ("node1 node2\nnode3 node4\n", [("node1", "node2"), ("node3", "node4")]),
+        ("0,1\na,b\n", ["ab"]),
+        ("0 1 5\n0 2 3\n2 0 3\n1 0 5\n", [(0, 1), (0, 2)]),
+        ("1 2\n0 1\n2 0\n", [(1, 2), (0, 1), (2, 0)]),
+        ("1 1 0\n1 1 1\n0 1 1\n", [(0, 1), (1, 2)]),
+        ("node1,node2,node3\n0,1,0\n1,0,0\n0,0,0\n", [("node1", "node2")]),
         ("#a,#b\n#b,cy\n", [("#a", "#b"), ("#b", "cy")]),
         ('source, target\n"Lee, Ann", "Bo"\n', [("Lee, Ann", "Bo")]),
         ("1e+05 2\n3 100000\n", [(100000, 2), (3, 100000)]),
@@ -168,7 +179,16 @@ def test_a_workbook_of_nodes_and_edges(tmp_path):
         ("1,0\n2,1\n3,1\n", PATH, "needs a header"),
         ("id,y\n1,0\n2,1\n3,x\n", PATH, "'x' among numbers, at node 3"),
         ("id,y,side\n1,0,south\n2,1,South\n3,1,south\n", PATH, "'South' at node 2"),
-        ("id,y,side\n1,0,12%\n2,1,7%\n3,1,x\n4,0,3%\n", PATH, "holds numbers as text"),
+        ("id,y,side\n" + "".join(f"{i},{i % 2},{i}%\n" for i in range(1, 30)), PATH, "holds numbers as text"),
+        ("id,y\n1,0\n2,1\n3,1?\n", PATH, "'1\\?' among numbers"),
+        ("a,1,0\nb,0,1\n", "from,to\na,b\n", "needs a header"),
+        ('id,x,visits\n1,1.250,"1,2"\n2,2.125,3\n3,3.375,"4,5"\n', PATH, "point of '1.250'"),
+        ("id;y;p\n1;0;1.250\n2;1;12.000\n3;0;300\n", PATH, "point of '1.250'"),
+        ("id,y\na,0\nb,1\nc,0\n", "a b\nb c 4\nc a 5\n", "source= and target=|not as long"),
+        ("id,y\n1,0\n2,1\n3,0\n", "0 1 0 1\n1 0 1 0\n0 1 0 0\n", "not a square matrix"),
+        ("id,y\n1,0\n2,1\n3,0\n", "% bip unweighted\n1 1\n1 2\n", "two modes"),
+        ("id,y\n1,0\n2,1\n3,0\n", "1353303380 1 2\n1353303400 2 3\n", "time stamps"),
+        ("id,y\n1,0\n2,1\n3,0\n", "3 6\n1 2\n2 1\n2 3\n3 2\n1 3\n3 1\n", "may count its nodes"),
         ("id,y\n1,0\n2,1\n3,0\n", PATH + "source,target\n", "repeats its header"),
         ("id,y\n1,0\n2,1\n3,0\n", PATH + "3,NA\n", "'NA' among ids"),
         ("id,y\n1,0\n2,1\n3,0\n", "caller,callee\n1,2\n", "source= and target="),
@@ -198,3 +218,28 @@ def test_numbering_ends_keeps_every_id(spelling, monkeypatch):
     if ids.dtype.kind != "i":
         assert list(ids) == list(pd.unique(cells[:, :, 1:].ravel()))
     np.testing.assert_array_equal(ids.astype(str).to_numpy()[ends], cells[:, :, 1:].reshape(2, -1))
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("#id,y\na,1\nb,0\nc,1\n", ["y"]),
+        ("#,name,y\n1,a,1\n2,b,0\n3,c,1\n", ["#", "name", "y"]),
+        ("% cover,id\n3,a\n4,b\n5,c\n", ["% cover"]),
+        ("unit,id\nkg,a\n%,b\n# x,c\n", ["unit"]),
+        ("name,abbr\na,AK\nb,ID\nc,OH\n", ["name", "abbr"]),
+        ("Year,2020\nid,y\na,1\nb,0\nc,1\n", ["y"]),
+        ("x y\na 0.5 0\nb 0.7 1\nc 0.1 1\n", ["x", "y"]),
+        (",2001,2002\na,0,1\nb,1,1\nc,0,0\n", ["2001", "2002"]),
+        ('id,note\na,\nb,\nc,"moved away\nin the spring"\n', ["note"]),
+    ],
+)
+def test_no_row_is_lost_to_a_header_or_a_comment(text, columns, tmp_path):
+    nodes = nodes_of(tmp_path, text, "source,target\na,b\n")
+    assert (list(nodes.index), list(nodes.columns)) == (list("abc"), columns)
+
+
+def test_a_formula_may_tidy_a_covariate(tmp_path):
+    rows = "".join(f"{i},{i // 2 % 2},{['n', 'N', 's'][i % 3]}\n" for i in range(1, 30))
+    net = read(tmp_path, {"nodes.csv": "id,y,side\n" + rows, "edges.csv": "1 2\n2 3\n4 5\n"})
+    assert len(pg.mple(pg.Ising("y ~ C(side.str.lower())"), net).summary()) == 3

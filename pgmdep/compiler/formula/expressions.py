@@ -24,8 +24,7 @@ from pgmdep.support import limits
 from pgmdep.support.errors import DataError, Error, ModelError, listing
 from pgmdep.support.types import Floats, Mask
 
-# A number as a spreadsheet may show it: with a currency, a per cent sign, or brackets for a minus.
-_NUMBER = r"[-+($€£<>]*[\d., ]*\d([eE][-+]?\d+)?\s*[%$€£)]?"
+_NUMBER = r"[-+]?[\d., ]*\d([eE][-+]?\d+)?"
 # Text with more than this share of numbers is likely a numeric column with a few stray entries.
 _MOSTLY_NUMBERS = 0.7
 # Text that is all numbers may be codes for levels, if there are no more distinct ones than this.

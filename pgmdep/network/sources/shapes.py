@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pgmdep.network.sources.tables import find_column
 from pgmdep.support.arrays import pair_keys
 from pgmdep.support.errors import DataError, check_choice, listing
 from pgmdep.support.extras import require_spatial
 from pgmdep.support.types import Floats, Ints
 
-# A gap below this share of the largest coordinate is rounding: 5 micrometres in UTM, and 20 in degrees.
+# A gap below this share of the largest coordinate is rounding: some micrometres, in UTM or in degrees.
 _GAP = 1e-12
 # A contact that is no longer than this many gaps is a corner. Sharp corners give many.
 _GAPS_IN_CORNER = 1000
@@ -36,6 +37,14 @@ def with_geometry(frame: Any) -> pd.DataFrame:
     if name == "geometry":
         return frame
     return frame.rename(columns={"geometry": "geometry_"}).rename_geometry("geometry")
+
+
+def without_placeholder_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    """GIS programs give a new layer a column `Id`, all zero or empty. It holds no ids, and gains an underscore."""
+    column = find_column(frame.columns, "id")
+    if column is None or len(frame) < 2 or frame[column].nunique() > 1:
+        return frame
+    return frame.rename(columns={column: f"{column}_"})
 
 
 def touching_pairs(geometry: pd.Series, contiguity: str) -> Ints:
