@@ -136,7 +136,7 @@ def _is_edge(layout: Layout, is_in_table: Callable[[str], bool] | None) -> bool:
 
 def _is_unlike_ids(heading: str, layout: Layout) -> bool:
     """Whether a heading that may be an id is none: `a` may be one among letters."""
-    return _end_word(heading) == "1" or all(
+    return _end_word(heading) in ("1", "v1") or all(
         len(cells[0]) != len(heading) or is_number(cells[0]) for cells in layout.below
     )
 

@@ -14,8 +14,17 @@ from typing import Any, Literal
 import numpy as np
 
 from pgmdep.files.graph import Graph, RowOrder
-from pgmdep.files.ids import first_number, rows_of
-from pgmdep.files.matches import Match, Names, attribute_ids, candidates, is_run, matches_of, names_of
+from pgmdep.files.ids import first_number, rows_of, whole_numbers
+from pgmdep.files.matches import (
+    Match,
+    Names,
+    attribute_ids,
+    candidates,
+    columns_of_names,
+    is_run,
+    matches_of,
+    names_of,
+)
 from pgmdep.files.node_tables import ROW_NAMES, NodeTable
 from pgmdep.network.sources.tables import find_column
 from pgmdep.support.errors import DataError, listing
@@ -152,6 +161,8 @@ class _Join:
                 f"No column of {self.table.name} holds the ids in {self.graph_file}.{absent} {self._contents()} "
                 "Name the key with id= or, if the rows are in the graph's order, pass id=False."
             )
+        if whole_numbers(self.graph.ids) is None and (other_names := columns_of_names(self.table)):
+            raise self._misfit(other_names[0])
         if own_ids is None and self.graph.row_order is RowOrder.STATED:
             own_ids = self._column(ROW_NAMES)
         return self._unrivalled(self._by_rows(own_ids), near)
@@ -227,8 +238,11 @@ class _Join:
         names = list(self.names.values()) if name is None else [self.names[name]]
         lacking = min((wanted[rows_of(ids, wanted) < 0] for wanted in names), key=len)
         advice = "Give each node a row, spelled as in the graph."
-        if others := [match.column for match in self._matches() if match.is_exact and match.column != column]:
-            advice += f" Column {others[0]!r} has them all: if it is the key, pass id={others[0]!r}."
+        others = [match for match in self._matches() if match.is_exact and match.column != column]
+        if others and not others[0].is_counter:
+            advice += (
+                f" Column {others[0].column!r} has them all: if it is the key, pass id={others[0].column!r}."
+            )
         elif self._has_row_order():
             advice += " If the rows are in the graph's order, pass id=False."
         return DataError(

@@ -27,6 +27,8 @@ _LIKE_A_KEY = re.compile(
 )
 # A column that has more than this share of the graph's ids, and of distinct values, was meant as a key.
 _MOST = 0.5
+# In fewer rows than this, a covariate's values may all differ.
+_MANY_ROWS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,15 @@ def names_of(graph: Graph, table: NodeTable) -> Names:
 def candidates(table: NodeTable) -> list[Any]:
     """The columns that may hold ids, by their headings or their values."""
     return [name for name, column in table.values.items() if is_like_key(name) or _may_be_ids(column)]
+
+
+def columns_of_names(table: NodeTable) -> list[Any]:
+    """The columns of text that tell all the rows apart, and not by chance."""
+    return [
+        name
+        for name, column in table.values.select_dtypes("str").items()
+        if column.is_unique and (is_like_key(name) or len(column) >= _MANY_ROWS)
+    ]
 
 
 def matches_of(table: NodeTable, columns: list[Any], names: Names) -> list[Match]:

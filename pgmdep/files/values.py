@@ -34,7 +34,7 @@ class Marks(NamedTuple):
 
 def typed_table(name: str, cells: pa.Table, separator: str, ids: tuple[str, ...] = ()) -> pd.DataFrame:
     """Each column in the first type that holds all its cells. The columns `ids` say nothing of number marks."""
-    sampled = [cells[column][:_SAMPLE_ROWS] for column in cells.column_names if column not in ids]
+    sampled = [_telling(cells[column]) for column in cells.column_names if column not in ids]
     samples = [column.unique().to_pylist() for column in sampled]
     marks = number_marks(name, separator, [cell for sample in samples for cell in sample])
     for sample in samples:
@@ -43,6 +43,14 @@ def typed_table(name: str, cells: pa.Table, separator: str, ids: tuple[str, ...]
     if not columns:
         return pd.DataFrame(index=range(len(cells)))
     return pa.table(columns, cells.column_names).to_pandas()
+
+
+def _telling(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The first cells or, if those show no number mark, the first with a comma."""
+    head = cells[:_SAMPLE_ROWS]
+    if len(cells) == len(head) or pc.any(pc.match_substring_regex(head, r"[^\d-]")).as_py():
+        return head
+    return cells.filter(pc.match_substring(cells, ","))[:_SAMPLE_ROWS]
 
 
 def with_missing(table: pd.DataFrame) -> pd.DataFrame:
@@ -64,7 +72,7 @@ def _typed(cells: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray:
     is_plain = marks.thousands != "." and not pc.any(pc.starts_with(head, "+")).as_py()
     if is_plain and (numbers := _as_numbers(cells)) is not None:
         return numbers
-    has_plus = pc.any(pc.equal(cells, "+")).as_py()
+    has_plus = pc.any(pc.is_in(cells, pa.array(["+", "++"]))).as_py()
     is_missing = pc.is_in(cells, pa.array(MISSING if has_plus else MISSING + _DASHES))
     cells = pc.if_else(is_missing, None, cells)
     if cells.null_count == len(cells):

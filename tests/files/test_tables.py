@@ -243,3 +243,8 @@ def test_a_formula_may_tidy_a_covariate(tmp_path):
     rows = "".join(f"{i},{i // 2 % 2},{['n', 'N', 's'][i % 3]}\n" for i in range(1, 30))
     net = read(tmp_path, {"nodes.csv": "id,y,side\n" + rows, "edges.csv": "1 2\n2 3\n4 5\n"})
     assert len(pg.mple(pg.Ising("y ~ C(side.str.lower())"), net).summary()) == 3
+
+
+def test_a_decimal_comma_far_down(tmp_path):
+    rows = "".join(f"{i};1\n" for i in range(1, 500))
+    assert nodes_of(tmp_path, f"id;x\n{rows}500;0,5\n").x[500] == 0.5

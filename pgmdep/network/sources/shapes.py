@@ -70,6 +70,8 @@ def touching_pairs(geometry: pd.Series, contiguity: str) -> Ints:
 
 def _polygons(geometry: pd.Series) -> Any:
     series = require_spatial("geopandas").GeoSeries(geometry)
+    if series.empty:
+        raise DataError("The map has no shapes.")
     is_absent = series.isna() | series.is_empty
     if is_absent.any():
         raise DataError(f"The geometry is missing or empty in row {listing(series.index[is_absent])}.")
