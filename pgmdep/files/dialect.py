@@ -127,11 +127,14 @@ def _try_separator(separator: str, lines: list[str], is_known: HeaderTest) -> tu
     start = _first_filled(rows, width) if known is None else known
     first, *rest = rows[start:]
     below = [row.cells for row in rest]
+    numbers = sum(is_number(cell) for cells in below[:_MAX_ROWS_TO_HEADER] for cell in cells)
+    # A column of phrases splits at spaces too, and its heading then looks like a title.
+    is_phrases = separator == " " and start > 0 and known is None and not numbers
     merit = _Merit(
         has_known_header=known is not None or is_known(comment),
-        has_several_columns=width > 1,
+        has_several_columns=width > 1 and not is_phrases,
         rows_that_fit=1 + sum(len(cells) == width for cells in below),
-        numbers=sum(is_number(cell) for cells in below[:_MAX_ROWS_TO_HEADER] for cell in cells),
+        numbers=numbers,
     )
     return merit, Layout(separator, lines, first, below, comment, [row.cells for row in rows[:start]])
 

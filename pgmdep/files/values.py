@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pgmdep.support.errors import DataError
-from pgmdep.support.parallel import each
+from pgmdep.support.parallel import on_cores
 
 _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 # Unlike pandas's own list, this lacks "None", which is a common name for a class.
@@ -39,7 +39,7 @@ def typed_table(name: str, cells: pa.Table, separator: str, ids: tuple[str, ...]
     marks = number_marks(name, separator, [cell for sample in samples for cell in sample])
     for sample in samples:
         _check_points(name, separator, marks, sample)
-    columns = list(each(lambda column: _typed(column, marks), cells.columns))
+    columns = on_cores(lambda column: _typed(column, marks), cells.columns, len(cells) * cells.num_columns)
     if not columns:
         return pd.DataFrame(index=range(len(cells)))
     return pa.table(columns, cells.column_names).to_pandas()

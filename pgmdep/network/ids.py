@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pgmdep.support.errors import DataError, listing
-from pgmdep.support.parallel import blocks, for_each
+from pgmdep.support.parallel import blocks, on_cores
 from pgmdep.support.types import Ints, Mask
 
 # A look-up table takes a pass over all nodes to build, which only many look-ups repay.
@@ -100,7 +100,7 @@ class NodeIds:
             slots = wanted[part] - low
             found[part] = slots if is_consecutive else table.take(slots)
 
-        for_each(look_up, blocks(len(wanted), _IDS_PER_BLOCK))
+        on_cores(look_up, blocks(len(wanted), _IDS_PER_BLOCK), len(wanted))
         return found
 
     def _explain_unknown(self, unknown: pd.Index, what: str) -> str:

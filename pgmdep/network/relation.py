@@ -11,7 +11,7 @@ import pandas as pd
 
 from pgmdep.support.arrays import first_of, pair_keys, run_starts
 from pgmdep.support.errors import DataError
-from pgmdep.support.parallel import blocks, for_each
+from pgmdep.support.parallel import blocks, on_cores
 from pgmdep.support.types import Ints, Mask
 
 # The edges that one thread handles at a time, which keeps its temporary arrays small.
@@ -184,7 +184,7 @@ def _pack(source: Ints, target: Ints, directed: bool) -> Ints:
             upper |= is_reversed
             keys[part] = pair_keys(np.minimum(first, second), upper)
 
-    for_each(pack, blocks(len(keys), _EDGES_PER_BLOCK))
+    on_cores(pack, blocks(len(keys), _EDGES_PER_BLOCK), len(keys))
     return keys
 
 
@@ -196,7 +196,7 @@ def _unpack(keys: Ints) -> Ints:
         ends[0, part] = first_of(keys[part])
         ends[1, part] = keys[part].astype(np.int32) >> 1
 
-    for_each(unpack, blocks(len(keys), _EDGES_PER_BLOCK))
+    on_cores(unpack, blocks(len(keys), _EDGES_PER_BLOCK), len(keys))
     return ends
 
 

@@ -10,6 +10,9 @@ from typing import Any
 import jax
 from threadpoolctl import ThreadpoolController
 
+# Fewer entries than this take less time than starting threads does.
+_LEAST_SHARED_SIZE = 2**17
+
 
 def cores() -> int:
     """How many cores this process may use."""
@@ -62,6 +65,18 @@ def for_each[Item](function: Callable[[Item], object], items: Sequence[Item]) ->
     """Call a function for its effect on every item, on all cores."""
     for _ in each(function, items):
         pass
+
+
+def on_cores[Item, Value](function: Callable[[Item], Value], items: Sequence[Item], size: int) -> list[Value]:
+    """`map` for work on tables, which needs neither JAX nor BLAS and so starts no backend.
+
+    Args:
+        size: How many entries the work is on, all told.
+    """
+    if size < _LEAST_SHARED_SIZE or cores() < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(function, items))
 
 
 def meanwhile[Value](function: Callable[[], Value]) -> Callable[[], Value]:
