@@ -13,11 +13,11 @@ from typing import Any
 from pgmdep.support import limits
 from pgmdep.support.errors import DataError
 
-_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 # A shapefile's companions, and notes that come with a download.
 _NOT_DATA = (".shx", ".prj", ".cpg", ".sbn", ".sbx", ".qix", ".qpj", ".qmd", ".xml", ".md", ".html", ".pdf")
-_NOTES = ("readme", "license", "licence", "notes", "metadata", "codebook", ".")
+_NOTES = ("readme", "read me", "license", "licence", "notes", "metadata", "codebook", ".")
 _BYTES_PER_READ = 2**22
 
 
@@ -37,21 +37,25 @@ def _new_folder(scratch: Path) -> Path:
     return Path(tempfile.mkdtemp(dir=scratch))
 
 
-def _check_size(path: Path, expanded: int) -> None:
-    in_proportion = max(limits.EXPANSION * path.stat().st_size, limits.ANY_EXPANSION_BYTES)
-    limit = min(in_proportion, limits.EXPANDED_BYTES)
-    if expanded > limit:
+def _check_size(path: Path, packed: int, expanded: int) -> None:
+    """`packed` bytes of the file have given `expanded` ones."""
+    in_proportion = max(limits.EXPANSION * packed, limits.ANY_EXPANSION_BYTES)
+    if expanded > min(in_proportion, limits.EXPANDED_BYTES):
         raise DataError(
-            f"{path.name} expands to over {limits.gigabytes(limit)}, the limit for a compressed file of its size. "
-            "If it is sound, unpack it first."
+            f"{path.name} expands to over {limits.gigabytes(limits.EXPANDED_BYTES)} or {limits.EXPANSION} times its "
+            "size, the limits for a compressed file. If it is sound, unpack it first."
         )
 
 
 def _decompress(path: Path, folder: Path) -> Path:
     plain = folder / path.stem
-    with _DECOMPRESSORS[path.suffix.lower()](path) as packed, plain.open("wb") as file:
-        while block := packed.read(_BYTES_PER_READ):
-            _check_size(path, file.tell() + len(block))
+    with (
+        path.open("rb") as packed,
+        _DECOMPRESSORS[path.suffix.lower()](packed) as stream,
+        plain.open("wb") as file,
+    ):
+        while block := stream.read(_BYTES_PER_READ):
+            _check_size(path, packed.tell(), file.tell() + len(block))
             file.write(block)
     return plain
 
@@ -59,7 +63,7 @@ def _decompress(path: Path, folder: Path) -> Path:
 def _check_zip(path: Path) -> None:
     """zipfile never reads past the size that a member states, so those sizes can be trusted."""
     with zipfile.ZipFile(path) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()))
+        _check_size(path, path.stat().st_size, sum(member.file_size for member in archive.infolist()))
 
 
 def _extract(path: Path, folder: Path) -> list[Path]:

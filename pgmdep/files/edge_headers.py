@@ -26,7 +26,7 @@ SURE_PAIRS = [
     ("focal", "neighbor"),
 ]
 # These may as well be ids, or a matrix's names. The first stands for node_1, id1 and the like.
-ALL_PAIRS = [*SURE_PAIRS, ("1", "2"), ("u", "v"), ("i", "j"), ("a", "b"), ("v1", "v2")]
+ALL_PAIRS = [*SURE_PAIRS, ("1", "2"), ("u", "v"), ("i", "j"), ("v1", "v2")]
 # So many rows show a list's habits.
 _SAMPLE_ROWS = 20
 
@@ -135,7 +135,7 @@ def _is_edge(layout: Layout, is_in_table: Callable[[str], bool] | None) -> bool:
 
 
 def _is_unlike_ids(heading: str, layout: Layout) -> bool:
-    """Whether a heading that may be an id is none: `a` may be one among letters."""
+    """Whether a heading that may be an id is none: `u` may be one among letters."""
     return _end_word(heading) in ("1", "v1") or all(
         len(cells[0]) != len(heading) or is_number(cells[0]) for cells in layout.below
     )

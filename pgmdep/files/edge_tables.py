@@ -18,7 +18,7 @@ from pgmdep.files.footers import TOTAL
 from pgmdep.files.graph import Edges, Graph, RowOrder
 from pgmdep.files.matrices import read_square
 from pgmdep.files.numbering import number_ends
-from pgmdep.files.values import MISSING, typed_table
+from pgmdep.files.values import DASHES, MISSING, typed_table
 from pgmdep.network.sources.tables import find_column
 from pgmdep.support.errors import DataError, listing
 
@@ -131,7 +131,7 @@ def _check_no_stray_rows(name: str, ids: pd.Index, positions: Any, ends: tuple[s
         raise DataError(f"{name} repeats its header further down. Delete that row.")
     if not ids[:_SAMPLE_IDS].str.isdigit().any():
         return
-    is_stray = ids.isin(MISSING) | ids.str.fullmatch(TOTAL, case=False)
+    is_stray = ids.isin(MISSING + DASHES) | ids.str.fullmatch(TOTAL, case=False)
     if is_stray.any() and ids[~is_stray].str.fullmatch(r"-?[1-9]\d*|0").all():
         raise DataError(f"{name} has {listing(ids[is_stray])} among ids that are numbers. Delete those rows.")
 

@@ -65,7 +65,7 @@ def read_gwt(name: str, data: bytes) -> Graph:
 
 def _header(name: str, data: bytes) -> tuple[int, str | None, bytes]:
     """The number of nodes, the key if one is named, and the rest of the file."""
-    first, _, body = data.lstrip().partition(b"\n")
+    first, _, body = data.lstrip().replace(b"\r\n", b"\n").replace(b"\r", b"\n").partition(b"\n")
     words = first.decode().split()
     count = words[len(words) > 1] if words else ""
     if not count.isdigit():

@@ -15,7 +15,7 @@ _SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!",
 # Unlike pandas's own list, this lacks "None", which is a common name for a class.
 MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", ".", "?", *_SPREADSHEET_ERRORS]
 # Missing too, unless the column also has a plus sign, as test results do.
-_DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}"]
+DASHES = ["-", "--", "\N{EN DASH}", "\N{EM DASH}"]
 _BOOLEANS = ["True", "TRUE", "true", "False", "FALSE", "false"]
 # Arrow would read these as numbers: hexadecimals, and more digits than an integer holds.
 _CODE = r"^(0[xX][0-9a-fA-F]+|\d{20,})$"
@@ -73,7 +73,7 @@ def _typed(cells: pa.ChunkedArray, marks: Marks) -> pa.ChunkedArray:
     if is_plain and (numbers := _as_numbers(cells)) is not None:
         return numbers
     has_plus = pc.any(pc.is_in(cells, pa.array(["+", "++"]))).as_py()
-    is_missing = pc.is_in(cells, pa.array(MISSING if has_plus else MISSING + _DASHES))
+    is_missing = pc.is_in(cells, pa.array(MISSING if has_plus else MISSING + DASHES))
     cells = pc.if_else(is_missing, None, cells)
     if cells.null_count == len(cells):
         return cells.cast(pa.float64())

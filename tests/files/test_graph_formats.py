@@ -36,6 +36,7 @@ UNDIRECTED = {
     "matrix.net": "*Vertices 3\n*Matrix\n0 1 0\n1 0 1\n0 1 0\n",
     "gephi.csv": "Source,Target,Type\n2,1,Undirected\n2,3,Undirected\n",
     "a.dl": "DL\nN=3\nFORMAT = FULLMATRIX DIAGONAL PRESENT\nDATA:\n0 1 0\n1 0 1\n0 1 0\n",
+    "old Mac.gal": "3\r1 1\r2\r2 2\r1 3\r3 1\r2\r",
     "a.gal": "3\n1 1\n2\n2 2\n1 3\n3 1\n2\n",
 }
 
