@@ -24,7 +24,8 @@ def _spread(column: Matrix) -> Floats:
     mean = np.atleast_1d(column.mean(axis=0))
     variance = (column * column).mean(axis=0) - mean**2 if sparse.issparse(column) else column.var()
     is_constant = variance <= (_ROUNDING * mean) ** 2
-    return np.where(is_constant, np.abs(mean), np.sqrt(np.maximum(variance, 0)))
+    deviation = np.sqrt(np.maximum(variance, 0))
+    return np.where(is_constant, np.abs(mean), deviation)
 
 
 def clique_effects(groups: tuple[Group, ...], size: int) -> Floats:

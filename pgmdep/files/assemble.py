@@ -129,9 +129,8 @@ def assemble(nodes: Nodes, graph: Graph, directed: bool | None, weight: str | bo
             ids, source, target, attributes, edges.directed if directed is None else directed
         )
         if edges.directed is False and not edges.are_pairs and not relation.directed:
-            relation = replace(
-                relation, merged=relation.merged - len(relation)
-            )  # a matrix's two halves are no copies
+            # A matrix's two halves are no copies.
+            relation = replace(relation, merged=relation.merged - len(relation))
         relations[name] = relation
     return network_of(Parts(nodes.ids, nodes.table.set_axis(ids), relations, arrays={}, join=nodes.join))
 

@@ -76,7 +76,9 @@ def _pairs_by_distance(net: Network, known: Mask, furthest: int, rng: np.random.
     anchors = rng.permutation(np.flatnonzero(known))
     pairs = {}
     for distance, ring in enumerate(rings(skeleton(net), anchors, furthest, _MAX_WALKS), 1):
-        ends = ring[:, known[ring[1]]]
+        _, far_ends = ring
+        is_known = known[far_ends]
+        ends = ring[:, is_known]
         if ends.size:
             pairs[distance] = ends
     return pairs

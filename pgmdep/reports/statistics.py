@@ -79,7 +79,8 @@ def _some_triangles(nodes: int, edges: Ints) -> Ints:
 def _patch_sizes(labels: Classes, edges: Ints) -> Ints:
     from scipy.sparse.csgraph import connected_components
 
-    alike = edges.compress(labels[edges[0]] == labels[edges[1]], axis=1)
+    first, second = labels[edges]
+    alike = edges.compress(first == second, axis=1)
     graph = sparse.coo_array((np.ones(alike.shape[1]), alike), (len(labels), len(labels)))
     _, patch = connected_components(graph, directed=False)
     return np.bincount(patch)

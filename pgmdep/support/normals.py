@@ -16,9 +16,8 @@ def even_normals(count: int, dimensions: int, rng: np.random.Generator) -> Float
 
         sobol = qmc.Sobol(dimensions, bits=_SOBOL_BITS, rng=rng)
         corners = sobol.random_base2(int(count - 1).bit_length())[:count]
-        points = special.ndtri(
-            corners + 0.5 / 2**_SOBOL_BITS
-        )  # a corner may be 0, and a cell's middle is not
+        # A corner may be 0, and a cell's middle is not.
+        points = special.ndtri(corners + 0.5 / 2**_SOBOL_BITS)
     else:
         points = rng.normal(size=(count, dimensions))
     if count <= dimensions:

@@ -111,9 +111,8 @@ def _dense(name: str, matrix: sparse.csr_array) -> Floats:
 
 def _initial(init: Any, key: jax.Array, inputs: Any) -> Any:
     """The first weights, from an `init` that is the weights, `init(key)` or `init(key, inputs)`."""
-    is_function = callable(init) and jax.tree_util.all_leaves(
-        [init]
-    )  # a pytree of weights may be callable too
+    # A pytree of weights may be callable too.
+    is_function = callable(init) and jax.tree_util.all_leaves([init])
     if not is_function:
         return init
     parameters = inspect.signature(init).parameters.values()

@@ -189,9 +189,8 @@ def exchange_draws(
     progress.expect(chains * (sum(_STAGES) + draws))
     target = _gaussian_target(likelihood, start, prior, rng)
     walk = _Walk(likelihood, target, rng.normal(size=(chains, prior.dimension)), rng)
-    centers = walk.unfold(
-        np.zeros((chains, prior.dimension))
-    )  # a row per chain, a shape that is compiled already
+    # A row per chain, a shape that is compiled already.
+    centers = walk.unfold(np.zeros((chains, prior.dimension)))
     walk.tune(centers.theta[:1])
     _warm_up(walk, likelihood)
 

@@ -143,7 +143,8 @@ class _ModeSearch(Newton[Target, _Step]):
         nearby = np.array([potential_at(here, _DIFFERENCE * unit)[1] for unit in np.eye(size)])
         hessian = (nearby - gradient) / _DIFFERENCE
         curvatures, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
-        root = vectors / np.sqrt(np.maximum(np.abs(curvatures), _LEAST_CURVATURE))
+        floored = np.maximum(np.abs(curvatures), _LEAST_CURVATURE)
+        root = vectors / np.sqrt(floored)
         whitened = root.T @ gradient
         is_near = np.linalg.norm(whitened) < _NEAR and curvatures.min() >= _LEAST_CURVATURE
         return _Step(-root @ whitened, root, value, bool(is_near))

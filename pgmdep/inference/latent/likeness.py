@@ -91,9 +91,8 @@ def _beliefs_agree(law: Predictive, shares: Shares, rng: np.random.Generator) ->
         return False
     thresholds = chances.cumsum(axis=1)[:, :-1]
     uniforms = rng.random((len(chances), 1))
-    state = (thresholds < uniforms).sum(
-        axis=1, keepdims=True, dtype=np.int8
-    )  # each label drawn from its own belief
+    # Each label drawn from its own belief.
+    state = (thresholds < uniforms).sum(axis=1, keepdims=True, dtype=np.int8)
     return bool(shares.are_like(shares.of(state))[0])
 
 

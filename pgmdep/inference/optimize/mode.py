@@ -169,10 +169,10 @@ def _constant_field(ground: Ground, design: Design, reference: Floats) -> Floats
     layout = ground.layout
     field = np.setdiff1d(layout.free, ground.clique_coefficients)
     is_field = np.isin(layout.free, field)
-    gram = (
-        ground.classes**2 * reference[np.ix_(is_field, is_field)]
-    )  # the reference weighs such a change by 1 / K^2
+    # The reference weighs such a change by 1 / K^2.
+    gram = ground.classes**2 * reference[np.ix_(is_field, is_field)]
     column_sums = design.pull_back(np.ones((ground.classes - 1, len(design))), layout.size)
     level = np.zeros(layout.size)
-    level[field] = np.linalg.solve(gram, column_sums[field])
+    of_field = np.linalg.solve(gram, column_sums[field])
+    level[field] = of_field
     return level

@@ -192,4 +192,8 @@ def _cut_shares(grouping: Blocks, links: Ints) -> Floats:
     cells = [finest.reshape(grouping.cuts, -1).take(links, axis=1)]
     for parent in coarser:
         cells.append(parent.take(cells[-1]))
-    return np.array([np.mean(ends[:, 0] != ends[:, 1], axis=0, dtype=np.float32) for ends in cells])
+    shares = []
+    for ends in cells:
+        is_cut = ends[:, 0] != ends[:, 1]
+        shares.append(is_cut.mean(axis=0, dtype=np.float32))
+    return np.array(shares)

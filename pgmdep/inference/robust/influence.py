@@ -38,9 +38,12 @@ def influence(design: Design, theta: Floats, directions: Floats) -> Influence:
         ]
         if len(changes) == 1:
             (change,) = changes
-            np.multiply(change, observed[0] - chances[0], out=found.terms[rows])
+            chance = chances[0]
+            residual = observed[0] - chance
+            variance = chance * (1 - chance)
+            np.multiply(change, residual, out=found.terms[rows])
             change *= change
-            np.multiply(change, chances[0] * (1 - chances[0]), out=found.information[rows])
+            np.multiply(change, variance, out=found.information[rows])
             return
         mean = sum(chance * change for chance, change in zip(chances, changes))
         found.terms[rows] = sum(seen * change for seen, change in zip(observed, changes)) - mean

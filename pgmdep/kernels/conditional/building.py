@@ -49,7 +49,8 @@ def _dense_columns(field: LinearField, chosen: Ints | None, changes: Floats) -> 
         block = np.empty((width, rows.stop - rows.start))
         variables = rows if chosen is None else chosen[rows]
         for out, column, center in zip(block, field.columns, field.centers):
-            np.subtract(column[variables], center, out=out)
+            values = column[variables]
+            np.subtract(values, center, out=out)
         block[covariates:] = changes[rows].T
         dense[rows] = block.T
 

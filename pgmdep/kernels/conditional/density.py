@@ -57,7 +57,9 @@ class DeviceDesign(NamedTuple):
         logits = jnp.matmul(coefficients[:width].T, self.dense, precision="highest")
         if self.sparse is not None:
             row, column, value = self.sparse
-            logits += jax.ops.segment_sum(value[:, None] * coefficients[width:][column], row, rows).T
+            of_sparse = coefficients[width:]
+            products = value[:, None] * of_sparse[column]
+            logits += jax.ops.segment_sum(products, row, rows).T
         return logits if self.offset is None else logits + self.offset
 
 

@@ -95,9 +95,8 @@ def two_class_moments(logits: Floats, labels: Classes) -> Expectation:
     moment is a sum of `P e_i e_j` over some of the four outcomes.
     """
     direction = 1 - 2 * labels
-    signed_odds = direction * _bounded_exp(
-        direction * logits[0]
-    )  # one look-up then gives the odds and the sign
+    # One look-up then gives the odds and the sign.
+    signed_odds = direction * _bounded_exp(direction * logits[0])
 
     def moments(i: Ints, j: Ints, features: Floats, energy: Floats, counts: _Counts) -> PairMoments:
         odds_i = signed_odds.take(i)

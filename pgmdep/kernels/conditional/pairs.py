@@ -167,7 +167,8 @@ def _as_pairs(group: Group, table: Floats, values: Classes) -> Pairs:
 def _merged(links: list[_Link], values: Classes, low: int, high: int) -> Pairs:
     """The pairs with keys from `low` to below `high`, each with the features of all its cliques."""
     spans = [slice(*np.searchsorted(link.keys, [low, high])) for link in links]
-    keys = np.sort(np.concatenate([link.keys[span] for link, span in zip(links, spans)]))
+    by_link = [link.keys[span] for link, span in zip(links, spans)]
+    keys = np.sort(np.concatenate(by_link))
     keys = keys[run_starts(keys)]
     shared = coefficients_of(link.group for link in links if link.group.level is None)
     features = np.zeros((*links[0].table.shape[1:3], len(shared), len(keys)))

@@ -66,7 +66,8 @@ def _pairs_within_tiers(groups: tuple[Group, ...], tier_of: Ints) -> Ints:
     for group in groups:
         pairs += [group.members[list(pair)] for pair in itertools.combinations(range(group.size), 2)]
     ends = np.hstack(pairs)
-    return ends.compress(tier_of[ends[0]] == tier_of[ends[1]], axis=1)
+    first, second = tier_of[ends]
+    return ends.compress(first == second, axis=1)
 
 
 def independent_sets(size: int, ends: Ints) -> Ints:
