@@ -3,13 +3,16 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 WORKERS ?= -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test studies lint docs benchmark
 
 demo: $(VENV)/.base
 	$(VENV)/bin/pgmdep demo
 
 test: $(VENV)/.dev
 	$(VENV)/bin/pytest -q $(WORKERS) $(TESTS)
+
+studies: $(VENV)/.dev
+	$(VENV)/bin/pytest -q $(WORKERS) -m study $(TESTS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

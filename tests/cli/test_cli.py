@@ -78,6 +78,7 @@ def test_an_error_is_one_line(files, capsys, arguments, message):
     assert message in line
 
 
+@pytest.mark.study
 def test_a_second_run_of_the_demo_compiles_nothing(tmp_path):
     command = "-m", "pgmdep", "demo", "--plot", str(tmp_path / "demo.png")
     first = python(*command, PGMDEP_CACHE=str(tmp_path / "cache"))

@@ -143,6 +143,7 @@ def print_peak_memory():
 
 
 @pytest.mark.skipif(not STATUS.exists(), reason="reads a process's peak memory as Linux gives it")
+@pytest.mark.study
 def test_a_thousand_levels_take_at_most_twice_the_memory_of_one():
     program = "from tests.ground.test_form import print_peak_memory; print_peak_memory()"
     output = subprocess.check_output([sys.executable, "-c", program], cwd=Path(__file__).parents[2])

@@ -97,6 +97,7 @@ def test_l1_is_chosen_on_validation_without_going_dense(share):
     assert len(predicted) == len(net)
 
 
+@pytest.mark.study
 def test_a_horseshoe_finds_the_few_columns_that_matter():
     posterior = pg.nuts(
         model(pg.Linear("words", prior=pg.Horseshoe())),

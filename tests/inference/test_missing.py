@@ -104,6 +104,7 @@ def test_imputation_removes_the_bias_of_ignoring(coding):
     assert coding == "centered" or (np.abs(ignored.estimate - truth) > 4 * ignored.se).any()
 
 
+@pytest.mark.study
 def test_all_estimators_agree_on_a_strip():
     net = pg.Network.from_lattice({"x": np.random.default_rng(0).normal(size=(200, 4))})
     net = hide(net.with_columns(y=pg.simulate(MODEL, net, {"field": [0.1, 0.5], "beta": 0.25}, seed=0)), 0.3)

@@ -45,6 +45,7 @@ def test_a_degenerate_model_is_recognised():
         pg.mle(pg.Ising("y ~ 1"), network(camps, y=[1] * 40 + [0] * 40), seed=0)
 
 
+@pytest.mark.study
 def test_templates_and_responses_agree_between_methods():
     rng, model = np.random.default_rng(0), Triads("y ~ x", classes=range(3))
     net = pg.Network.from_lattice({"x": rng.normal(size=(60, 4))}, offsets=[(0, 1), (1, 0), (1, 1)])

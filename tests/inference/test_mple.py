@@ -147,6 +147,7 @@ def test_tiny_graphs_get_finite_errors_from_sweeps():
 
 
 @pytest.mark.parametrize("coding", ["spin", "centered"])
+@pytest.mark.study
 def test_intervals_cover(coding):
     net, model, truth = lattice(25), pg.Ising("y ~ x", coding=coding), {"field": [0.1, 0.5], "beta": -0.3}
     tables = [

@@ -32,7 +32,13 @@ def complete_graph_law(size, classes, strength, cost):
 
 @pytest.mark.parametrize(
     ("size", "classes", "place", "strength"),
-    [(40, 8, 7, 0.25), (40, 8, 1, 0.25), (40, 12, 11, 0.27), (40, 12, 6, 0.27), (120, 9, 8, 0.085)],
+    [
+        (40, 8, 7, 0.25),
+        (40, 8, 1, 0.25),
+        (40, 12, 11, 0.27),
+        pytest.param(40, 12, 6, 0.27, marks=pytest.mark.study),
+        pytest.param(120, 9, 8, 0.085, marks=pytest.mark.study),
+    ],
 )
 def test_a_mode_in_any_class_is_found(size, classes, place, strength):
     model, params = favouring(list(range(classes)), place, strength, 2)
@@ -87,7 +93,9 @@ def test_the_mple_is_the_same(classes, seed):
     assert_same_chances(first.fitted(), second.fitted(), 1e-7)
 
 
-@pytest.mark.parametrize(("verb", "classes"), [("mple", 3), ("mple", 12), ("mle", 3)])
+@pytest.mark.parametrize(
+    ("verb", "classes"), [("mple", 3), pytest.param("mple", 12, marks=pytest.mark.study), ("mle", 3)]
+)
 def test_so_are_estimates_and_predictions_that_sample(verb, classes):
     options = {"method": "sampled"} if verb == "mle" else {}
     first, second = (getattr(pg, verb)(*pair, seed=0, **options) for pair in arrangements(classes, 0, 0.2))

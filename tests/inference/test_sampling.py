@@ -123,6 +123,7 @@ def test_tempering_weighs_the_modes_of_a_template():
     np.testing.assert_allclose(np.bincount(draws[:, 0]) / 600, special.softmax([0, 0.8, -0.8]), atol=0.07)
 
 
+@pytest.mark.study
 def test_a_huge_star_takes_linear_memory():
     leaves = 100_000
     star = pg.Network(
@@ -152,6 +153,7 @@ def test_a_seed_fixes_the_draws(options):
     assert not one.equals(other)
 
 
+@pytest.mark.study
 def test_a_cold_graph_pinned_by_a_mixed_field():
     graph = nx.complete_bipartite_graph(4, 4)
     graph.add_edges_from((hub, leaf) for leaf in range(8, 308) for hub in (leaf % 4, 4 + leaf // 4 % 4))

@@ -47,6 +47,7 @@ def p_values(model, nets):
         ),
     ],
 )
+@pytest.mark.study
 def test_the_score_test_has_its_nominal_size(model, graph, truth):
     net = network(graph, x=np.random.default_rng(0).normal(size=len(graph)))
     found = p_values(
@@ -56,6 +57,7 @@ def test_the_score_test_has_its_nominal_size(model, graph, truth):
     assert found.mean() == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.study
 def test_an_omitted_coupling_is_flagged_and_robust_errors_cover():
     nets = far_reaching(40, 200)
     assert (p_values(MODEL, nets[:40]) < 0.05).mean() > 0.9
@@ -94,6 +96,7 @@ def test_posterior_predictive_checks_are_wider_and_catch_independence():
         assert pg.gof(pg.mple(MODEL, gappy, missing=missing), draws=100, seed=0).t_ratio.abs().max() < 4
 
 
+@pytest.mark.study
 def test_rank_picks_the_true_model_in_most_replicates():
     net, models = lattice(25), {"small": pg.Ising("y ~ 1"), "true": MODEL, "large": pg.Ising("y ~ x * z")}
     nets = [net.with_columns(y=labels) for labels in pg.simulate(MODEL, net, TRUTH, draws=40, seed=0)]

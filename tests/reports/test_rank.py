@@ -67,6 +67,7 @@ def test_a_tail_that_cannot_be_fitted_is_unreliable(draws, stuck):
 
 
 @pytest.mark.parametrize(("verb", "side", "count"), [(pg.mple, 25, 100), (pg.mle, 8, 30)])
+@pytest.mark.study
 def test_the_error_of_a_difference_is_its_spread_over_networks(verb, side, count):
     net = lattice(side)
     models = {"true": pg.Ising("y ~ x"), "small": pg.Ising("y ~ 1")}

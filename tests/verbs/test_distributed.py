@@ -83,6 +83,7 @@ def test_the_default_device_is_the_only_one_used():
     assert report(outcome) == [2]
 
 
+@pytest.mark.study
 def test_the_survivor_of_a_killed_process_ends_with_an_error():
     (output, errors, status), (_, _, killed) = two_processes("dies")
     assert killed == 9

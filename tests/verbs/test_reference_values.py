@@ -117,7 +117,12 @@ def test_potts_mple():
 
 
 @pytest.mark.parametrize(
-    ("verb", "options"), [(pg.nuts, {}), (pg.nuts, {"likelihood": "exact"}), (pg.exchange, {})]
+    ("verb", "options"),
+    [
+        (pg.nuts, {}),
+        pytest.param(pg.nuts, {"likelihood": "exact"}, marks=pytest.mark.study),
+        pytest.param(pg.exchange, {}, marks=pytest.mark.study),
+    ],
 )
 def test_endive_posteriors_match_the_exact_mle(verb, options):
     table = verb(ENDIVE, reference("endive"), seed=0, **options).summary()
