@@ -1,4 +1,4 @@
-"""Totals and notes that spreadsheets and statistical offices add to a table, and which would pass for nodes."""
+"""Totals, notes and rows of units in a table, which would pass for nodes."""
 
 import re
 from typing import Any
@@ -10,7 +10,7 @@ from pgmdep.support.errors import DataError
 from pgmdep.support.types import Mask
 
 TOTAL = r"((grand |sub)?totals?|totale|totaal|gesamt|summe|sum|all|mean|average)(\s*[:(].*)?"
-_NOTE = r"(sources?|notes?|data)\s*:.*|(generated|exported|downloaded) .*|[*©].*"
+_NOTE = r"(sources?|notes?|data)\s*:.*|(generated|exported|downloaded) .*|[*©].*|\W+"
 # So many rows at the end are looked at, and the first.
 _MAX_FOOTER_ROWS = 5
 # A cell that stands alone in its row is a remark if it has this many words, and more than any node's name.

@@ -243,7 +243,7 @@ class _Join:
             advice += (
                 f" Column {others[0].column!r} has them all: if it is the key, pass id={others[0].column!r}."
             )
-        elif self._has_row_order():
+        elif self._has_row_order() and name is None:  # a near match, which has a name, contradicts it
             advice += " If the rows are in the graph's order, pass id=False."
         return DataError(
             f"Ids in {self.graph_file} are not in the node table: {listing(lacking)}. {what} begins "

@@ -5,7 +5,7 @@ text, or numbers past the count of rows. Unlike numbers such as 1 to n, those fi
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -116,23 +116,36 @@ def columns_of_names(table: NodeTable) -> list[Any]:
 
 
 def matches_of(table: NodeTable, columns: list[Any], names: Names) -> list[Match]:
-    """Each of some columns that holds all or most of one of the names."""
+    """Each of some columns that holds all of one of the names or, unless that settles the join, most of one."""
+    keys = {column: table.ids(column) for column in columns}
+    keys = {column: ids for column, ids in keys.items() if ids.is_unique or ids.nunique() > _MOST * len(ids)}
     matches = []
-    for column in columns:
-        ids = table.ids(column)
-        if ids.nunique() <= _MOST * len(ids):
-            continue
+    for column, ids in keys.items():
         is_counter = is_run(ids) and ids.is_monotonic_increasing
         for name, wanted in names.items():
-            rows = rows_of(ids, wanted) if ids.is_unique and not ids.hasnans else np.full(len(wanted), -1)
-            is_exact = bool(len(rows) and rows.min() >= 0)
-            if not is_exact:
-                rows = _loose_rows(ids, wanted)
-            if np.count_nonzero(rows >= 0) > _MOST * len(rows):
-                matches.append(
-                    Match(rows, column, name, is_exact, _is_distinctive(wanted, len(table)), is_counter)
-                )
-    return matches
+            rows = _exact_rows(ids, wanted)
+            matches.append(
+                Match(rows, column, name, bool(len(rows)), _is_distinctive(wanted, len(table)), is_counter)
+            )
+    exact = [match for match in matches if match.is_exact]
+    if any(match.is_distinctive for match in exact):
+        return exact
+    loose = [
+        match
+        if match.is_exact
+        else replace(match, rows=_loose_rows(keys[match.column], names[str(match.name)]))
+        for match in matches
+    ]
+    return [match for match in loose if np.count_nonzero(match.rows >= 0) > _MOST * len(match.rows)]
+
+
+def _exact_rows(ids: pd.Index, wanted: pd.Index) -> Ints:
+    """Each wanted id's row, or no rows at all unless the column is a sound key that has every one."""
+    none = np.zeros(0, int)
+    if ids.hasnans or not ids.is_unique or (ids.dtype.kind in "iu" and whole_numbers(wanted) is None):
+        return none
+    rows = rows_of(ids, wanted)
+    return rows if rows.min(initial=0) >= 0 else none
 
 
 def _may_be_ids(column: pd.Series) -> bool:

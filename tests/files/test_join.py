@@ -181,6 +181,7 @@ def test_two_readings_are_an_error_that_names_both_options(case, tmp_path):
         ("site,y\n003,c\n001,a\n004,d\n002,b\n", "w.gal", "4\n" + PATH_GAL, "begins '003'"),
         ("pupil,y\n3,c\n1,a\n44,d\n2,b\n", "g.net", PATH_PAJEK, "not in the node table: 4"),
         ("name\nCy Young\nAnn Lee\nBo Ray\nDi Orr\n", "g.net", NAMED_PAJEK, "begins 'Cy Young'"),
+        ("id,h\n-,cm\nann,1\nbo,0\n", "e.csv", "source,target\nann,bo\n", "begins with a row '-'"),
         ("OBJECTID\n1\n2\n3\n4\n", "w.gal", "0 4 towns CODE\n" + PATH_GAL, "'CODE' is not there"),
         ("y\na\nb\nc\n", "g.net", PATH_PAJEK, "3 rows for 4 nodes"),
         ("name,y\ncy,c\nAnn,a\ndi,d\nbo,b\n", "g.net", NAMED_PAJEK, "not in the node table: 'ann'"),
