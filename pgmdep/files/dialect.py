@@ -196,6 +196,8 @@ def _known_header(rows: list[Row], width: int, separator: str, is_known: HeaderT
 
 def _first_filled(rows: list[Row], width: int) -> int:
     """The first row that reaches the last column in use, and has most of its cells."""
+    if width == 1 and len(rows) > 2 and rows[0].stop < rows[1].start and rows[1].stop == rows[2].start:
+        return 0 if has_number(rows[1].cells) else 1  # above one column, only a blank line sets a title apart
     usual = [row.cells for row in rows if len(row.cells) == width]
     in_use = max(filled_width(cells) for cells in usual)
     fullest = max(sum(map(bool, cells)) for cells in usual)

@@ -71,7 +71,10 @@ def whole_numbers(ids: pd.Index) -> pd.Index | None:
 
 
 def _integers(ids: pd.Index, pattern: str) -> pd.Index | None:
-    if not ids[:_SAMPLE_IDS].str.fullmatch(pattern).all() or not ids.str.fullmatch(pattern).all():
+    if not _with_hyphens(ids[:_SAMPLE_IDS]).str.fullmatch(pattern).all():
+        return None
+    ids = _with_hyphens(ids)
+    if not ids.str.fullmatch(pattern).all():
         return None
     is_plain = ids.str.fullmatch(_INTEGER)
     others = [Decimal(text) for text in ids[~is_plain]]
@@ -81,6 +84,10 @@ def _integers(ids: pd.Index, pattern: str) -> pd.Index | None:
     numbers[is_plain] = pa.array(ids[is_plain]).cast(pa.int64())
     numbers[~is_plain] = list(map(int, others))
     return pd.Index(numbers)
+
+
+def _with_hyphens(ids: pd.Index) -> pd.Index:
+    return ids.str.replace("\N{MINUS SIGN}", "-")
 
 
 def rows_of(ids: pd.Index, wanted: pd.Index) -> Ints:

@@ -55,7 +55,8 @@ class _Join:
     def match(self, key: Key) -> Match:
         own_ids = self._column("id")
         if len(self.graph.ids) == 0:
-            return Match(np.zeros(0, int), self._column(key if isinstance(key, str) else "id"))
+            column = self._column(key) if isinstance(key, str) else own_ids
+            return Match(np.zeros(0, int), column, None if column is None else "id")
         if key is False:
             return self._by_rows(own_ids)
         if key is not None:

@@ -27,6 +27,8 @@ _LIKE_A_KEY = re.compile(
 )
 # A column that has more than this share of the graph's ids, and of distinct values, was meant as a key.
 _MOST = 0.5
+# Without a key's heading it needs this share of distinct values, which a few rows of classes do not reach.
+_NEARLY_ALL = 0.9
 # In fewer rows than this, a covariate's values may all differ.
 _MANY_ROWS = 10
 
@@ -118,7 +120,7 @@ def columns_of_names(table: NodeTable) -> list[Any]:
 def matches_of(table: NodeTable, columns: list[Any], names: Names) -> list[Match]:
     """Each of some columns that holds all of one of the names or, unless that settles the join, most of one."""
     keys = {column: table.ids(column) for column in columns}
-    keys = {column: ids for column, ids in keys.items() if ids.is_unique or ids.nunique() > _MOST * len(ids)}
+    keys = {column: ids for column, ids in keys.items() if _is_nearly_distinct(column, ids)}
     matches = []
     for column, ids in keys.items():
         is_counter = is_run(ids) and ids.is_monotonic_increasing
@@ -137,6 +139,11 @@ def matches_of(table: NodeTable, columns: list[Any], names: Names) -> list[Match
         for match in matches
     ]
     return [match for match in loose if np.count_nonzero(match.rows >= 0) > _MOST * len(match.rows)]
+
+
+def _is_nearly_distinct(heading: Any, ids: pd.Index) -> bool:
+    least = _MOST if is_like_key(heading) else _NEARLY_ALL
+    return ids.is_unique or ids.nunique() > least * len(ids)
 
 
 def _exact_rows(ids: pd.Index, wanted: pd.Index) -> Ints:

@@ -30,6 +30,8 @@ def numbered_dbf(**columns):
 
 JOINS = {
     "no ids, Pajek": ("y\na\nb\nc\nd\n", "g.net", PATH_PAJEK, "in row order"),
+    "a title above one column": ("Survey\n\ny\na\nb\nc\nd\n", "g.net", PATH_PAJEK, "in row order"),
+    "classes that are numbers": ("k,y\n2,a\n1,b\n3,c\n1,d\n", "g.net", PATH_PAJEK, "in row order"),
     "no ids, labelled Pajek": ("y\na\nb\nc\nd\n", "g.net", NAMED_PAJEK, "in row order"),
     "pandas's row numbers, Pajek": (",y\n0,a\n1,b\n2,c\n3,d\n", "g.net", PATH_PAJEK, "in row order"),
     "a column of vertex numbers": ("node,y\n3,c\n1,a\n4,d\n2,b\n", "g.net", PATH_PAJEK, "column 'node'"),

@@ -68,6 +68,7 @@ def test_a_matrix_that_is_not_symmetric_is_directed(tmp_path):
         ("node1 node2\nnode2 node3\n", [("node1", "node2"), ("node2", "node3")]),
         ("node0 node1\nnode1 node2\n", [("node0", "node1"), ("node1", "node2")]),
         ("node1 node2\nnode3 node4\n", [("node1", "node2"), ("node3", "node4")]),
+        ("\N{MINUS SIGN}1 2\n-1 3\n", [(-1, 2), (-1, 3)]),
         ("0,1\na,b\n", ["ab"]),
         ("0 1 5\n0 2 3\n2 0 3\n1 0 5\n", [(0, 1), (0, 2)]),
         ("1 2\n0 1\n2 0\n", [(1, 2), (0, 1), (2, 0)]),
