@@ -9,7 +9,7 @@ from pgmdep.files.footers import check_no_footer
 from pgmdep.files.graph import Graph, RowOrder
 from pgmdep.files.ids import as_ids, first_number, whole_numbers
 from pgmdep.files.join import COLUMNS_IN_ERROR, Key
-from pgmdep.files.matches import Match, is_run
+from pgmdep.files.matches import Match, counts_rows
 from pgmdep.files.node_tables import ROW_NAMES, NodeTable
 from pgmdep.files.numbering import look_up
 from pgmdep.files.values import with_missing
@@ -102,7 +102,7 @@ def joined_nodes(table: NodeTable, graph: Graph, graph_file: str, match: Match) 
     else:
         first = graph.ids[0] - match.rows[0] if len(graph.ids) else 0
         ids = pd.RangeIndex(first, first + len(table))
-    if ROW_NAMES in nodes and is_run(table.ids(ROW_NAMES)) and table.ids(ROW_NAMES).is_monotonic_increasing:
+    if ROW_NAMES in nodes and counts_rows(table.ids(ROW_NAMES)):
         nodes = nodes.drop(columns=ROW_NAMES)
     if graph.nodes is not None:
         own = _attributes(graph).drop(columns=nodes.columns, errors="ignore")

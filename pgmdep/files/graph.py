@@ -29,6 +29,11 @@ class RowOrder(Enum):
     STATED = auto()
     """The file's ids are the numbers of the table's rows, from 0 or from 1, as with a bare matrix."""
 
+    @property
+    def is_convention(self) -> bool:
+        """Whether a table without a key is taken to follow the file's nodes."""
+        return self in (RowOrder.USUAL, RowOrder.STATED)
+
 
 @dataclass(frozen=True, eq=False)
 class Edges:
@@ -111,11 +116,6 @@ class Graph:
         attributes = attributes.drop(columns=_DRAWING, errors="ignore")
         edges = Edges.declared(ends, attributes, is_arc, graph.is_directed())
         return cls.of(as_ids(graph), edges, RowOrder.UNUSUAL, nodes)
-
-
-def no_attributes(ends: Ints) -> pd.DataFrame:
-    """The attributes of edges that have none."""
-    return pd.DataFrame(index=pd.RangeIndex(ends.shape[1]))
 
 
 def positions_among(ids: pd.Index, named: Any) -> Ints:

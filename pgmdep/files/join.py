@@ -75,7 +75,7 @@ class _Join:
         """One word may name the table's column, the graph's attribute, or both."""
         of_table, of_graph = (key, key) if isinstance(key, str) else key
         column = self._column(of_table)
-        ids = self.names.get(of_graph, attribute_ids(self.graph, of_graph))
+        ids = self.names[of_graph] if of_graph in self.names else attribute_ids(self.graph, of_graph)
         found = [column is not None, ids is not None]
         if not (any(found) if isinstance(key, str) else all(found)):
             raise DataError(f"id={key!r} is not there. {self._contents()}")
@@ -148,15 +148,14 @@ class _Join:
         return rivals if best.column == ROW_NAMES else [match for match in rivals if match.is_like_key]
 
     def _has_row_order(self) -> bool:
-        is_usual = self.graph.row_order in (RowOrder.USUAL, RowOrder.STATED)
-        return is_usual and len(self.table) == self.graph.size
+        return self.graph.row_order.is_convention and len(self.table) == self.graph.size
 
     def _in_order(self, own_ids: Any, matches: list[Match]) -> Match:
         """No column fits. `own_ids` is the column of the table's own ids, if it has one."""
         near = [match for match in matches if not match.is_exact and not self._is_own_numbering(match.column)]
         if not self._has_row_order() and near:
             raise self._misfit(near[0].column, near[0].name)
-        if self.graph.row_order not in (RowOrder.USUAL, RowOrder.STATED):
+        if not self.graph.row_order.is_convention:
             absent = "" if self.graph.key is None else f" Its key {self.graph.key!r} is not there either."
             raise DataError(
                 f"No column of {self.table.name} holds the ids in {self.graph_file}.{absent} {self._contents()} "
@@ -171,7 +170,7 @@ class _Join:
     def _is_own_numbering(self, column: Any) -> bool:
         """Whether a column shares numbers with the graph only because the table counts its rows in another way."""
         ids = self.table.ids(column)
-        if self.graph.row_order in (RowOrder.USUAL, RowOrder.STATED) and ids.dtype.kind in "iu":
+        if self.graph.row_order.is_convention and ids.dtype.kind in "iu":
             return ids.is_monotonic_increasing or (is_run(ids) and self.graph.row_order is RowOrder.STATED)
         return False
 

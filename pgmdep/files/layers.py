@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes
+from pgmdep.files.graph import Edges, Graph, RowOrder
 from pgmdep.files.ids import as_ids
 from pgmdep.files.text import encoding_of
+from pgmdep.network.relation import no_attributes
 from pgmdep.network.sources.shapes import touching_pairs, with_geometry, without_placeholder_ids
 from pgmdep.network.sources.tables import find_column
 from pgmdep.support.errors import DataError, listing

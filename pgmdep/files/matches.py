@@ -78,6 +78,11 @@ def is_run(ids: pd.Index) -> bool:
     return ids.dtype.kind in "iu" and ids.is_unique and ids.max() - ids.min() == len(ids) - 1
 
 
+def counts_rows(ids: pd.Index) -> bool:
+    """Whether a column merely numbers its rows."""
+    return is_run(ids) and ids.is_monotonic_increasing
+
+
 def attribute_ids(graph: Graph, name: Any) -> pd.Index | None:
     """The nodes' attribute of this name as ids, if it tells them all apart."""
     nodes = graph.nodes
@@ -123,7 +128,7 @@ def matches_of(table: NodeTable, columns: list[Any], names: Names) -> list[Match
     keys = {column: ids for column, ids in keys.items() if _is_nearly_distinct(column, ids)}
     matches = []
     for column, ids in keys.items():
-        is_counter = is_run(ids) and ids.is_monotonic_increasing
+        is_counter = counts_rows(ids)
         for name, wanted in names.items():
             rows = _exact_rows(ids, wanted)
             matches.append(

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from pgmdep.files.cells import read_cells, unnamed
 from pgmdep.files.dialect import Layout, filled_width, is_number
 from pgmdep.files.edge_headers import MAX_UNNAMED_COLUMNS
-from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes
+from pgmdep.files.graph import Edges, Graph, RowOrder
 from pgmdep.files.ids import as_ids
 from pgmdep.files.values import typed_table
+from pgmdep.network.relation import no_attributes
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Floats, Ints
 

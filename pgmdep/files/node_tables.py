@@ -51,13 +51,17 @@ class NodeTable:
 def read_node_text(name: str, data: bytes, key: str | None) -> NodeTable:
     """A text table. `key`, the column that the user named, helps to find the header below titles."""
     keys = {"id", (key or "id").lower()}
-    layout = find_layout(name, data, lambda cells: not keys.isdisjoint(cell.lower() for cell in cells))
+
+    def names_key(cells: list[str]) -> bool:
+        return not keys.isdisjoint(cell.lower() for cell in cells)
+
+    layout = find_layout(name, data, names_key)
     header = layout.first.cells
-    has_key = not keys.isdisjoint(cell.lower() for cell in header)
+    has_key = names_key(header)
     # NumPy's savetxt writes the header as a comment, and a heading such as `% cover` looks like one.
     is_commented = len(layout.comment) == len(header) and not has_key
     is_data = not has_key and _looks_like_data(header)
-    if is_commented and (is_data or not keys.isdisjoint(cell.lower() for cell in layout.comment)):
+    if is_commented and (is_data or names_key(layout.comment)):
         header = layout.comment
         is_data = True
     elif is_data:

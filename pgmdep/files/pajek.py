@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from pgmdep.files.dialect import is_number
-from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes, positions_among
+from pgmdep.files.graph import Edges, Graph, RowOrder, positions_among
 from pgmdep.files.ids import as_ids
 from pgmdep.files.text import words_of
+from pgmdep.network.relation import no_attributes
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Floats, Ints
 

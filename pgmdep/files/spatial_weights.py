@@ -15,10 +15,11 @@ import pandas as pd
 
 from pgmdep.files.cells import read_cells
 from pgmdep.files.dialect import find_layout
-from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes, positions_among
+from pgmdep.files.graph import Edges, Graph, RowOrder, positions_among
 from pgmdep.files.ids import as_ids, first_number
 from pgmdep.files.numbering import number_ends
 from pgmdep.files.values import typed_table
+from pgmdep.network.relation import no_attributes
 from pgmdep.support.errors import DataError
 from pgmdep.support.extras import require_spatial
 from pgmdep.support.types import Ints

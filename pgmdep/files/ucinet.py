@@ -8,10 +8,11 @@ import re
 import numpy as np
 import pandas as pd
 
-from pgmdep.files.graph import Edges, Graph, RowOrder, no_attributes, positions_among
+from pgmdep.files.graph import Edges, Graph, RowOrder, positions_among
 from pgmdep.files.ids import as_ids
 from pgmdep.files.matrices import matrix_edges
 from pgmdep.files.text import words_of
+from pgmdep.network.relation import no_attributes
 from pgmdep.support.errors import DataError, listing
 
 _FORMATS = {"fullmatrix": "fm", "edgelist1": "el1", "nodelist1": "nl1"}

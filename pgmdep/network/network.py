@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pgmdep.network.ids import NodeIds, detached
 from pgmdep.network.parts import Parts
-from pgmdep.network.relation import Relation, build_relation
+from pgmdep.network.relation import Relation, build_relation, no_attributes
 from pgmdep.network.sources import graphs, lattices, matrices, points, shapes, tables, weights
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.types import Matrix
@@ -221,9 +221,8 @@ class Network:
         ends = matrices.checked_positions(edge_index, len(net))
         if directed is None:
             directed = weights.is_one_sided(ends)
-        no_columns = pd.DataFrame(index=pd.RangeIndex(ends.shape[1]))
         return with_parts(
-            net, relations={None: build_relation(net.ids, ends[0], ends[1], no_columns, directed)}
+            net, relations={None: build_relation(net.ids, ends[0], ends[1], no_attributes(ends), directed)}
         )
 
     def __len__(self) -> int:

@@ -90,6 +90,11 @@ class Relation:
         return np.bincount(self.ends.ravel(), minlength=self.size)
 
 
+def no_attributes(ends: Ints) -> pd.DataFrame:
+    """The attributes of edges that have none."""
+    return pd.DataFrame(index=pd.RangeIndex(ends.shape[1]))
+
+
 def build_relation(
     ids: pd.Index, source: Ints, target: Ints, attributes: pd.DataFrame, directed: bool | None
 ) -> Relation:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pgmdep.network.sources.shapes import ring_points
 from pgmdep.support.errors import DataError, listing
 from pgmdep.support.extras import require_spatial
 from pgmdep.support.types import Floats
@@ -34,11 +35,9 @@ def outlines(geometry: pd.Series) -> "list[Path] | None":
     if (shapely.get_dimensions(shapes) != 2).any():
         return None
     # Matplotlib leaves a ring unfilled only if it runs against the one round it.
-    parts, shape_of_part = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
-    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
+    points, ring, owners = ring_points(shapely.orient_polygons(shapes))
     codes = np.full(len(points), Path.LINETO, Path.code_type)
     codes[np.diff(ring, prepend=-1) > 0] = Path.MOVETO
-    codes[np.diff(ring, append=len(rings)) > 0] = Path.CLOSEPOLY
-    starts = np.searchsorted(shape_of_part[part_of_ring][ring], np.arange(1, len(shapes)))
+    codes[np.diff(ring, append=-1) != 0] = Path.CLOSEPOLY
+    starts = np.searchsorted(owners, np.arange(1, len(shapes)))
     return list(map(Path, np.split(points, starts), np.split(codes, starts)))

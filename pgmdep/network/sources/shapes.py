@@ -90,13 +90,18 @@ def _overlap_of_boxes(bounds: Floats, pairs: Ints) -> Floats:
     return (np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])).max(axis=1)
 
 
-def _sharing(shapes: Any, contiguity: str) -> Ints:
-    """The keys of the pairs that have a vertex or, for rook contiguity, a side in common."""
+def ring_points(polygons: Any) -> tuple[Floats, Ints, Ints]:
+    """The points of every ring in turn, shape (points, 2), with the number of each one's ring and of its polygon."""
     shapely = require_spatial("shapely")
-    parts, shape_of_part = shapely.get_parts(shapes, return_index=True)
+    parts, polygon_of_part = shapely.get_parts(polygons, return_index=True)
     rings, part_of_ring = shapely.get_rings(parts, return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
-    owners = shape_of_part[part_of_ring][ring]
+    return points, ring, polygon_of_part[part_of_ring][ring]
+
+
+def _sharing(shapes: Any, contiguity: str) -> Ints:
+    """The keys of the pairs that have a vertex or, for rook contiguity, a side in common."""
+    points, ring, owners = ring_points(shapes)
     shared, _ = pd.factorize(points.view(complex).ravel())
     if contiguity == "rook":
         is_side = (ring[1:] == ring[:-1]) & (shared[1:] != shared[:-1])
