@@ -1,8 +1,7 @@
 """Numbering the ids of an edge list, which is most of the time that a large one takes to read.
 
 A hash table of a million ids waits for memory at every look-up. NumPy's gathers keep many look-ups under way at
-once, which is about twice as quick as Arrow's `dictionary_encode`. So ids are turned into slots of a plain
-array wherever that can be done.
+once, so ids are turned into slots of a plain array wherever that can be done.
 """
 
 from functools import reduce
@@ -20,7 +19,7 @@ from pgmdep.support.types import Ints
 # Integers are their own slots if their range is at most this many times the number of ends.
 _MAX_SLOTS_PER_END = 2
 _IDS_PER_BLOCK = 2**17
-# Text is compared as rows of 8-byte words, all as long as the longest id. Past this length, Arrow's hashing is quicker.
+# Text is compared as rows of 8-byte words, all as long as the longest id. This keeps one long id from widening all rows.
 _MAX_ID_BYTES = 64
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier
 
