@@ -19,7 +19,7 @@ from pgmdep.support.types import Ints
 # Integers are their own slots if their range is at most this many times the number of ends.
 _MAX_SLOTS_PER_END = 2
 _IDS_PER_BLOCK = 2**17
-# Text is compared as rows of 8-byte words, all as long as the longest id. This keeps one long id from widening all rows.
+# Text is compared as rows of 8-byte words, all as long as the longest id. One long id must not widen all rows.
 _MAX_ID_BYTES = 64
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier
 

@@ -25,7 +25,7 @@ COEFFICIENTS = 5_000
 EXPANDED_BYTES = 2**32
 """What one compressed file holds."""
 EXPANSION = 200
-"""How many times larger a compressed file may become, once past `ANY_EXPANSION_BYTES`. Ordinary tables stay below it."""
+"""How many times larger a compressed file may become, once past `ANY_EXPANSION_BYTES`. Tables grow far less."""
 ANY_EXPANSION_BYTES = 2**28
 """Room for a matrix of 10,000 nodes as text, whose zeros compress a thousandfold."""
 
