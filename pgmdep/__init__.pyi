@@ -12,6 +12,8 @@ from .model.families import Triangles as Triangles
 from .model.models import Ising as Ising
 from .model.models import MarkovNetwork as MarkovNetwork
 from .model.models import Potts as Potts
+from .model.pooled import Random as Random
+from .model.pooled import Smooth as Smooth
 from .model.priors import Horseshoe as Horseshoe
 from .model.terms import MLP as MLP
 from .model.terms import Compatibility as Compatibility

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from pgmdep.compiler.coefficients import read_constraints, read_priors
+from pgmdep.compiler.coefficients import hierarchies, read_constraints, read_priors
 from pgmdep.compiler.effects import clique_effects, column_effects
 from pgmdep.compiler.field_builder import FieldBuilder
-from pgmdep.compiler.lowering import CliqueLowering, Lowering, Piece
+from pgmdep.compiler.lowering import CliqueLowering, Lowering, Piece, Pool
 from pgmdep.compiler.scope import Scope
 from pgmdep.ground.cliques import Group
 from pgmdep.ground.form import Ground
 from pgmdep.ground.layout import Block, Layout
+from pgmdep.support.errors import ModelError
 
 
 def assemble(whole: Scope, terms: Sequence[tuple[Lowering, Piece]]) -> Ground:
@@ -45,6 +46,7 @@ def assemble(whole: Scope, terms: Sequence[tuple[Lowering, Piece]]) -> Ground:
         groups += [_lift(scope, group, block.start) for group in piece.groups]
         field.add_columns(scope, piece, block.start, constraints[-1])
         size = block.span.stop
+    _check_names(blocks)
     linear, intercepts, means = field.build(size)
     fixed, lower, upper = np.hstack(constraints)
     layout = Layout(tuple(blocks), fixed, lower, upper, intercepts, means)
@@ -64,7 +66,39 @@ def _block(lowering: Lowering, piece: Piece, start: int) -> Block:
     else:
         effects = partial(column_effects, piece.columns, scope.with_field, scope.gain, len(scope.classes) - 1)
     block = Block(lowering.name, start, piece.axes, effects, piece.log_odds, piece.intercept, piece.penalty)
+    if piece.pool is not None:
+        return _pooled(block, piece.pool, lowering.term)
     return replace(block, priors=read_priors(block, lowering.term.prior))
+
+
+def _pooled(block: Block, pool: Pool, term: Any) -> Block:
+    """The block under the prior that its term brings. What that leaves out may have one of the user's."""
+    rows = np.arange(pool.prior.shape[0]) if pool.rows is None else pool.rows
+    by_row = np.arange(block.size).reshape(block.shape[0], -1)
+    covered = by_row[rows].reshape(pool.prior.shape)
+    roles = [each.role for each in pool.prior.hyperpriors]
+    others = read_priors(
+        block, {key: law for key, law in (term.prior or {}).items() if key not in roles} or None
+    )
+    is_taken = np.isfinite(read_constraints(block, term.fixed, term.bounds)).any(axis=0)
+    for positions, _ in others:
+        is_taken[positions] = True
+    if is_taken[covered].any():
+        name = block.names[covered[is_taken[covered]][0]]
+        raise ModelError(
+            f"{name} is pooled, so it takes no fixed value, bounds or prior of its own. State what is known of "
+            "the levels as prior={'mean': ..., 'sd': ...}, or leave out pool=True."
+        )
+    effects = block.effects if pool.effects is None else partial(np.ravel, pool.effects)
+    return replace(block, effects=effects, priors=((covered, pool.prior), *others), is_basis=pool.is_basis)
+
+
+def _check_names(blocks: Sequence[Block]) -> None:
+    """Refuse a term that has the name of another's hyperparameter."""
+    names = {block.name for block in blocks}
+    for owner, prior in hierarchies(blocks).items():
+        for site in names & (prior.helpers | {each.site for each in prior.fitted}):
+            raise ModelError(f"A term is named {site!r}, which is a parameter of {owner!r}. Rename it.")
 
 
 def _lift(scope: Scope, group: Group, start: int) -> Group:

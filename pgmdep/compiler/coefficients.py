@@ -5,7 +5,7 @@ block. Each option is one value for the whole block, or a dict whose keys pick p
 """
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -18,6 +18,7 @@ from numpyro.distributions import Distribution
 
 from pgmdep.ground.form import Ground
 from pgmdep.ground.layout import Block, Layout
+from pgmdep.model.hierarchies import Hierarchy
 from pgmdep.model.priors import Horseshoe
 from pgmdep.support.errors import ModelError, listing
 from pgmdep.support.types import AnyArray, Floats, Ints
@@ -102,6 +103,13 @@ def read_priors(block: Block, prior: Any) -> tuple[tuple[Ints, Any], ...]:
     return priors
 
 
+def hierarchies(blocks: Iterable[Block]) -> dict[str, Hierarchy]:
+    """The prior of each pooled term, by the term's name."""
+    return {
+        block.name: prior for block in blocks for _, prior in block.priors if isinstance(prior, Hierarchy)
+    }
+
+
 def _check_prior(block: Block, prior: Any, positions: Ints) -> None:
     if isinstance(prior, Distribution):
         _broadcast(block, np.zeros(prior.shape()), positions, "prior=")  # refuses a shape that does not fit
@@ -136,6 +144,12 @@ def _check_keys(ground: Ground, params: Any) -> None:
             f"params must be a dict with the keys {listing(names)}, not {type(params).__name__}."
         )
     unknown = [name for name in params if name not in names]
+    for owner, prior in hierarchies(ground.layout.blocks).items():
+        for site in (each.site for each in prior.hyperpriors if each.site in unknown):
+            raise ModelError(
+                f"params has {site!r}, which belongs to the prior. The labels depend on the coefficients alone: "
+                f"give those as {owner!r}, or draw both with pg.prior_predictive."
+            )
     if unknown:
         raise ModelError(f"params has {listing(unknown)}, but the model's parameters are {listing(names)}.")
     lacking = [name for name in neural_names if name not in params]

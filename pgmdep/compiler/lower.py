@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pgmdep.compiler.assemble import assemble
+from pgmdep.compiler.coefficients import hierarchies
 from pgmdep.compiler.links import linked_labels
 from pgmdep.compiler.lowering import CliqueLowering, Lowering, Piece
 from pgmdep.compiler.outcomes import Outcomes
@@ -64,7 +65,7 @@ def lower_generative(model: MarkovNetwork, net: Network, given: Any = None) -> P
 def relower(problem: Problem, net: Network, labels: Labels) -> Problem:
     """The same model, encoded the same way, on other labels or another network.
 
-    Labels can be absent only if the network has the same nodes.
+    Labels can be absent only if the network has the same nodes. A pooled term may gain coefficients at its end.
     """
     _check_directions(problem.net, net)
     unread = problem.unread & labels.absent if labels.absent.any() else labels.absent
@@ -86,6 +87,7 @@ def lower(
 ) -> Problem:
     """Lower every term. Whatever the encoding lacks is learned here. The two masks are as in `Problem`."""
     scope = Scope.whole(net, outcomes, coding_of(model), in_scope, labels.absent, unread)
+    scope = replace(scope, responses=labels.responses)
     lowerings: dict[str, Lowering] = dict(_clique_lowerings(model, scope, encoding))
     pieces = {name: checked_piece(lowering) for name, lowering in lowerings.items()}
     if scope.coding == "centered":
@@ -163,8 +165,9 @@ def _check_directions(fitted: Network, net: Network) -> None:
 
 
 def _check_same_coefficients(fitted: Problem, other: Problem) -> None:
+    pooled = hierarchies(fitted.ground.layout.blocks)
     for before, after in zip(fitted.ground.layout.blocks, other.ground.layout.blocks):
-        if before.axes != after.axes:
+        if before.axes != after.axes and before.name not in pooled:
             raise ModelError(
                 f"Term {before.name!r} has the coefficients {listing(after.names)} on this network, but was fitted "
                 f"with {listing(before.names)}. Its lowering must keep what it learns in `encoding`."

@@ -3,15 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from pgmdep.compiler.scope import Scope
 from pgmdep.ground.cliques import Group
 from pgmdep.ground.field import NeuralField
+from pgmdep.model.hierarchies import Hierarchy
 from pgmdep.model.models import MarkovNetwork
 from pgmdep.model.terms import Term
 from pgmdep.support.errors import ModelError, listing
 from pgmdep.support.types import Floats, Ints, Mask, Matrix
+
+
+class Pool(NamedTuple):
+    """The prior that a pooled term brings. On another network, such a term may have new rows at its end.
+
+    Attributes:
+        rows: The entries of the term's first axis that the prior covers, by default the first that it has room for.
+        effects: The change in log-odds for one unit of each coefficient, where a column's spread would not tell.
+        is_basis: Whether the coefficients mean nothing one by one, so that tables leave them out.
+    """
+
+    prior: Hierarchy
+    rows: Ints | None = None
+    effects: Floats | None = None
+    is_basis: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +49,7 @@ class Piece:
         edge_columns: The relation and the name of each edge column that was read, such as `((None, "tie"),)`
             for the only relation. `save` keeps these, and the node columns read through `Scope.covariate`.
         note: A fact about the lowering that a result should state.
+        pool: For the package's own pooled terms.
     """
 
     axes: Mapping[str, tuple[Any, ...]] | None = None
@@ -45,6 +62,7 @@ class Piece:
     penalty: tuple[float, float] = (0.0, 0.0)
     edge_columns: tuple[tuple[str | None, str], ...] = ()
     note: str = ""
+    pool: Pool | None = None
 
 
 class Lowering[Kind: Term](ABC):

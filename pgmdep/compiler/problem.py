@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pgmdep.compiler.coefficients import read_params
+from pgmdep.compiler.coefficients import hierarchies, read_params
 from pgmdep.compiler.outcomes import Outcomes
 from pgmdep.ground.form import Ground
 from pgmdep.ground.labels import Labels
@@ -103,6 +103,15 @@ class Problem:
         """The same as the label's own values."""
         classes = pd.Index(part.classes, tupleize_cols=False).to_numpy()
         return classes.take(self.class_numbers(part, values))
+
+    def require_unpooled(self, what: str, advice: str = "Use pg.nuts.") -> None:
+        """Refuse the terms whose coefficients share a fitted spread, which only a posterior has."""
+        names = list(hierarchies(self.ground.layout.blocks))
+        if names:
+            raise ModelError(
+                f"{what} is not available for the pooled term {listing(names)}, whose coefficients share a "
+                f"fitted spread. {advice}"
+            )
 
     def require_plain(self, what: str, advice: str) -> None:
         """Refuse neural fields and penalties, which only `mple` fits."""

@@ -39,6 +39,7 @@ class Scope:
         unread: Those of `absent` that share no feature with a modelled variable. A template keeps a clique
             with one, provided that its features do not depend on that label.
         with_field: Those whose covariates are needed.
+        responses: Those of `modelled` whose labels are known.
         covariates: The names of the node columns that any view has been asked for.
     """
 
@@ -51,6 +52,7 @@ class Scope:
     absent: Mask
     unread: Mask
     with_field: Mask
+    responses: Mask
     is_whole: bool = False
     covariates: list[str] = field(default_factory=list)
 
@@ -69,6 +71,7 @@ class Scope:
             absent=absent,
             unread=unread,
             with_field=modelled,
+            responses=modelled,
             is_whole=True,
         )
 
@@ -82,6 +85,7 @@ class Scope:
             absent=by_node(self.absent, True),
             unread=by_node(self.unread, False),
             with_field=by_node(self.with_field, False),
+            responses=by_node(self.responses, False),
             is_whole=False,
         )
 

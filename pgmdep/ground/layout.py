@@ -33,6 +33,7 @@ class Block:
         intercept: Whether the first label of the first axis is an intercept.
         penalty: l1 and l2, per response. An l1 of NaN is to be chosen on validation.
         priors: The user's priors, each with the positions within the block that it covers.
+        is_basis: Whether the coefficients mean nothing one by one, so that tables leave them out.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Block:
     intercept: bool = False
     penalty: tuple[float, float] = (0.0, 0.0)
     priors: tuple[tuple[Ints, Any], ...] = ()
+    is_basis: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -105,6 +107,14 @@ class Layout:
     @cached_property
     def names(self) -> list[str]:
         return [name for block in self.blocks for name in block.names]
+
+    @property
+    def is_listed(self) -> Mask:
+        """Whether each coefficient is a row of the tables that a user sees."""
+        mask = np.ones(self.size, bool)
+        for block in self.blocks:
+            mask[block.span] = not block.is_basis
+        return mask
 
     @property
     def is_bounded(self) -> Mask:

@@ -11,7 +11,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
+from pgmdep.model.bars import check_no_bars
 from pgmdep.model.families import CliqueFamily
+from pgmdep.model.hyperpriors import check_hyperpriors
 from pgmdep.support.errors import ModelError, check_choice, check_count
 
 
@@ -79,7 +81,8 @@ class Linear(Parametric):
         label: The label that the term is for, where the model has several.
 
     Raises:
-        ModelError: If the formula is not text or has a `~`, or a penalty is not a finite number from 0 up.
+        ModelError: If the formula is not text or has a `~` or a `(1 | group)`, or a penalty is not a finite number
+            from 0 up.
 
     Examples:
         >>> field = pg.Linear("age + degree()", bounds={"age": (0, None)})
@@ -97,6 +100,7 @@ class Linear(Parametric):
             raise ModelError(
                 f"Linear takes a formula's right-hand side, such as 'a + b', not {self.formula!r}."
             )
+        check_no_bars(self.formula)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,10 +207,16 @@ class Pairwise(Parametric):
     weight: str | None = "weight"
     normalize: str | None = None
     by: str | None = None
+    pool: bool = False
     mutual: bool = False
 
     def __post_init__(self) -> None:
         check_choice("normalize", self.normalize, (None, "max", "symmetric"))
+        check_choice("pool", self.pool, (False, True))
+        if self.pool and self.by is None:
+            raise ModelError("pool=True needs by=, the column whose levels it pools.")
+        if self.pool:
+            check_hyperpriors(f"{type(self).__name__}(pool=True)", self.prior, ("mean", "sd", "between"))
 
 
 class Coupling(Pairwise):
@@ -222,10 +232,14 @@ class Coupling(Pairwise):
             by the geometric mean of its ends' sums.
         by: An edge or node column, each of whose levels gets coefficients of its own. Edges that join
             different levels of a node column share one more level, `"between"`, which comes last.
+        pool: Draw the levels' strengths from one normal law, which needs `pg.nuts`. A term `beta` gains the rows
+            `beta_mean` and `beta_sd`, and `prior` becomes a dict with the keys `"mean"` and `"sd"`: distributions,
+            or known numbers. As log odds ratios they are by default Normal(0, 2.5) and HalfNormal(1). `"between"`
+            is not pooled, and it alone can be fixed or bounded, or have a prior under its own key.
         mutual: On a directed network, count every mutual pair once in place of every arc.
 
     Raises:
-        ModelError: If `normalize` is unknown.
+        ModelError: If `normalize` is unknown, or `pool` has no `by` or a `prior` that is not such a dict.
 
     Examples:
         >>> beta = pg.Coupling("friends", by="school", bounds=(0, None))

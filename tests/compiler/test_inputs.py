@@ -223,6 +223,7 @@ def test_small_integers_do_not_overflow(net):
         (".", "List the columns"),
         ("offset(z)", "pg.Offset"),
         ("(1|z)", "random effects"),
+        ("1|z", "pg.Random"),
         ("age", r"'\.'.*C\(age\)"),
     ],
 )

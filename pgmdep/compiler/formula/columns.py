@@ -31,7 +31,7 @@ _SLIPS = {
     r"[\w_]\s*(\^|\*\*)\s*\d": "A column's power is written I(x**2).",
     r"(^|\+)\s*\.\s*($|[+-])": "List the columns in place of the dot.",
     r"\boffset\(": "Declare an offset as a term of its own, pg.Offset('column').",
-    r"\|": "There are no random effects in formulas. Use C(group) with a hierarchical prior.",
+    r"\|": "Declare random effects as a term of their own, pg.Random('group').",
 }
 
 

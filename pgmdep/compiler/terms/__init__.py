@@ -1,7 +1,7 @@
 """How each kind of term is lowered. Importing its module registers it."""
 
 from pgmdep.compiler.lowering import Lowering
-from pgmdep.compiler.terms import linear, neural, offset, pairwise, template  # noqa: F401 (each registers itself)
+from pgmdep.compiler.terms import linear, neural, offset, pairwise, random, smooth, template  # noqa: F401
 from pgmdep.model.terms import Term
 from pgmdep.support.errors import ModelError
 

@@ -9,13 +9,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
 
+from pgmdep.compiler.effects import clique_effects
 from pgmdep.compiler.labels import sorted_levels
-from pgmdep.compiler.lowering import CliqueLowering, Piece
+from pgmdep.compiler.lowering import CliqueLowering, Piece, Pool
 from pgmdep.compiler.scope import as_floats, is_number, level_numbers, numbers
+from pgmdep.compiler.terms import pooling
 from pgmdep.compiler.terms.tables import check_table, is_fixed_at_zero
 from pgmdep.ground.cliques import Group
 from pgmdep.model.families import Edges
+from pgmdep.model.hierarchies import Levels
+from pgmdep.model.hyperpriors import Hyperprior
 from pgmdep.model.terms import Compatibility, Coupling, Pairwise
 from pgmdep.network.relation import Relation
 from pgmdep.support import limits
@@ -24,6 +30,10 @@ from pgmdep.support.types import Floats, Ints, Rows
 
 BETWEEN = "between"
 """The level of the edges whose ends differ in a node column."""
+# The scales of the default hyperpriors, as log odds ratios. A square lattice is critical at 1.76.
+_POOLED_MEAN = 2.5
+_POOLED_SD = 1.0
+_INFORMATION_PER_EDGE = 0.05  # on its log odds ratio: 1 / 16 between two fair coins, and less with a field
 _ON_CONFLICT = (
     ", or ignore them with weight=None. Row-standardised weights have no joint distribution: pass the raw ones "
     "and use normalize='symmetric'"
@@ -65,15 +75,35 @@ class _LowerPairwise(CliqueLowering[Pairwise]):
         edges = self.scope.touching(relation.ends)
         scale, note = self._scales(edges)
         group = Group(relation.ends[:, edges], features[None], scale=scale, simple=not relation.directed)
+        pool = None
         if term.by is not None:
             level, levels = self._levels(term.by, edges)
             self._check_levels(len(levels), group.width)
             group = replace(group, level=level, level_count=len(levels))
+            if term.pool:
+                pool = self._pool(group, levels, axes.get("pair", ()))
             axes = {"level": tuple(levels), **axes}
         read = tuple(
             (term.relation, str(name)) for name in (term.weight, term.by) if name in relation.attributes
         )
-        return Piece(axes, groups=(group,), log_odds=log_odds, edge_columns=read, note=note)
+        return Piece(axes, groups=(group,), log_odds=log_odds, edge_columns=read, note=note, pool=pool)
+
+    def _pool(self, group: Group, levels: list[Any], labels: tuple[Any, ...]) -> Pool:
+        """One normal law for each feature's strengths, over all levels but `BETWEEN`. `labels` name the features."""
+        has_between = self.encoding.get("has between", False)
+        rows = np.flatnonzero([not (has_between and level == BETWEEN) for level in levels])
+        as_one = replace(group.select(np.isin(group.levels, rows)), level=None, level_count=1)
+        effects = pooling.or_one(clique_effects((as_one,), group.width))
+        default_mean = dist.Normal(0.0, _POOLED_MEAN / effects)
+        mean = Hyperprior.of(self.name, "mean", self.term.prior, default_mean, 1 / effects, labels)
+        sd = pooling.sd_hyperprior(self.name, self.term.prior, _POOLED_SD, effects, labels)
+
+        seen = group.select(self.scope.responses[group.members].all(axis=0))
+        squares = clique_effects((seen,), len(levels) * group.width).reshape(len(levels), -1) ** 2
+        counts = np.bincount(seen.levels, minlength=len(levels))
+        information = _INFORMATION_PER_EDGE * (counts[:, None] * squares)[rows]
+        shape = len(rows), group.width, 1
+        return Pool(Levels(self.name, shape, (mean, sd), tuple(information.ravel().tolist())), rows)
 
     def _scales(self, edges: Rows) -> tuple[Floats | None, str]:
         """The chosen edges' weights after any normalisation, and how they were made."""
@@ -108,8 +138,13 @@ class _LowerPairwise(CliqueLowering[Pairwise]):
         if by in self.scope.net.parts.nodes:
             raise DataError(f"by={by!r} names both an edge column and a node column. Rename one.")
         column = self.scope.edge_column(relation, by, edges)[edges]
-        levels = self.encoding.setdefault("levels", sorted_levels(column))
+        found = sorted_levels(column)
+        levels = self._with_new(column, self.encoding.setdefault("levels", found), found)
         return level_numbers(by, column, levels), levels
+
+    def _with_new(self, column: pd.Series, fitted: list[Any], found: list[Any]) -> list[Any]:
+        """Only a pooled term can say anything of a level that its fit did not see."""
+        return pooling.with_new_levels(column, fitted, found) if self.term.pool else fitted
 
     def _node_levels(self, by: str, ends: Ints) -> tuple[Ints, list[Any]]:
         """The same from a node column: the level that both ends share, or else `BETWEEN`."""
@@ -123,10 +158,12 @@ class _LowerPairwise(CliqueLowering[Pairwise]):
                 f"{by!r} has a level {BETWEEN!r}, which names the edges across levels. Rename it."
             )
         names = [*found, BETWEEN] if is_between.any() else found
-        levels = self.encoding.setdefault("levels", names)
+        fitted = self.encoding.setdefault("levels", names)
+        self.encoding.setdefault("has between", bool(is_between.any()))
         # This network's levels are renumbered as the fit's, of which only those on an edge must be there.
         own = np.where(is_between, len(found), source)
         used = np.flatnonzero(np.bincount(own))
+        levels = self._with_new(column, fitted, [found[level] for level in used if level < len(found)])
         renumbered = np.zeros(len(names), np.int32)
         renumbered[used] = level_numbers(by, np.array([names[level] for level in used], object), levels)
         return renumbered[own], levels
