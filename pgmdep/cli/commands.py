@@ -91,7 +91,7 @@ def _read(options: argparse.Namespace) -> pg.Network:
 
 def _results(model: pg.MarkovNetwork, net: pg.Network, options: argparse.Namespace) -> dict[str, pg.Result]:
     """The result of each method. Each is saved at once, so that a later failure does not lose it."""
-    default_methods = ["mple"] if _is_flexible(model) else ["mple", "nuts"]
+    default_methods = _default_methods(model)
     # A posterior can exist where the MPLE does not, but a method that the user named must succeed.
     has_fallback = not options.method and "nuts" in default_methods
     columns = "all" if "all" in options.keep else options.keep
@@ -109,6 +109,13 @@ def _results(model: pg.MarkovNetwork, net: pg.Network, options: argparse.Namespa
         if options.save is not None:
             results[method].save(options.save / f"{method}.pgm", columns=columns)
     return results
+
+
+def _default_methods(model: pg.MarkovNetwork) -> list[str]:
+    terms = model.terms.values()
+    if any(isinstance(term, pg.Random | pg.Smooth) or getattr(term, "pool", False) for term in terms):
+        return ["nuts"]
+    return ["mple"] if _is_flexible(model) else ["mple", "nuts"]
 
 
 def _is_flexible(model: pg.MarkovNetwork) -> bool:

@@ -70,7 +70,8 @@ def effects(
     """The change in each class's share of the modelled nodes when covariates shift.
 
     `direct` holds every node's neighbours at their observed labels, `total` lets all labels find their new
-    equilibrium, and `spillover` is the difference. They are causal only if the model is.
+    equilibrium, and `spillover` is the difference. They are causal only if the model is. Where a shift leads a pooled
+    term to a new level or place, the estimate is for an average one, and the interval is over their spread.
 
     Args:
         result: What `mple`, `mle`, `nuts` or `exchange` returned.
@@ -89,7 +90,7 @@ def effects(
         ModelError: If an option is not valid, or a shift is of a label, does not suit its column's type, or
             changes nothing in the model.
         DataError: If a column is not in the network, or a shift does not line up with the nodes or sets a level
-            that the fit did not see.
+            that the fit did not see, in a term that is not pooled.
         EstimationError: If the fit's own labellings are unlike its data, so that its equilibrium means nothing,
             or if no sampler mixes.
     """
@@ -105,16 +106,18 @@ def effects(
     rng = generator()
     repeats = int(np.clip(_NODES_TIMES_REPEATS // len(problem.net), *_REPEATS_RANGE))
     thetas = np.tile(solved.center, (repeats, 1))
+    shifted_thetas = np.tile(solved.center_on(shifted), (repeats, 1))
     plausible = solved.plausible(draws, rng)
     if plausible is not None:
         thetas = np.vstack([thetas, plausible])
+        shifted_thetas = np.vstack([shifted_thetas, solved.carry(plausible, shifted, rng)])
     solved.check_joint_law(problem, "the total effects")
 
     labels = completed_labels(result, rng)
     shifted_ground = freeze(shifted.ground, solved.solution.weights)
     worlds = Worlds(
         observed=Predictive(solved.ground, labels, thetas),
-        shifted=Predictive(shifted_ground, labels, shifted.carry(thetas, problem)),
+        shifted=Predictive(shifted_ground, labels, shifted_thetas),
     )
     average = _averaging_matrix(problem)
     total = total_effects(worlds, average, repeats, rng)

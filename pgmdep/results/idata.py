@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgmdep.compiler.coefficients import hierarchies
 from pgmdep.compiler.problem import Problem
 from pgmdep.ground.layout import Layout
 from pgmdep.inference.solution import Draws
+from pgmdep.results.hyperparameters import without_helpers
 from pgmdep.support.types import Floats
 
 _SAMPLE = ("chain", "draw")
@@ -28,7 +30,7 @@ def build_idata(problem: Problem, draws: Draws, extras: Mapping[str, NDArray[Any
     layout = problem.ground.layout
     labels = problem.labels
     groups = {
-        "posterior": _by_site(draws.sites) | _coefficients(layout, draws.theta),
+        "posterior": _prior_sites(layout, draws.sites) | _coefficients(layout, draws.theta),
         "sample_stats": _by_site(draws.statistics),
         "observed_data": _by_label(problem, labels.values[labels.responses]),
     }
@@ -79,6 +81,19 @@ def _by_site(sites: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
     for name, values in sites.items():
         own_axes = [f"{name}_dim_{axis}" for axis in range(values.ndim - len(_SAMPLE))]
         arrays[name] = xarray.DataArray(values, dims=(*_SAMPLE, *own_axes))
+    return arrays
+
+
+def _prior_sites(layout: Layout, sites: Mapping[str, Floats]) -> dict[str, Any]:
+    """The sites that mean something to a user. A pooled term's vectors have the labels of its second axis."""
+    arrays = _by_site(without_helpers(layout, sites))
+    axes = {block.name: list(block.axes) for block in layout.blocks}
+    for term, prior in hierarchies(layout.blocks).items():
+        for each in prior.fitted:
+            if each.labels:
+                axis = f"{term}_{axes[term][1]}"
+                renamed = arrays[each.site].rename({f"{each.site}_dim_0": axis})
+                arrays[each.site] = renamed.assign_coords({axis: _coordinate(each.labels)})
     return arrays
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pgmdep.ground.layout import Block, Layout
 from pgmdep.inference.optimize.ridge import DEGREES, SCALE
 from pgmdep.inference.sampling.diagnostics import rank_diagnostics
+from pgmdep.model.hierarchies import Hierarchy
 from pgmdep.results.convergence import convergence_problems
 from pgmdep.results.hyperparameters import Hyperparameters, hyperparameters
 from pgmdep.results.idata import build_idata
@@ -52,19 +53,23 @@ class Posterior(Result):
         """A row per coefficient, then per hyperparameter of the priors: its mean, sd and central interval.
 
         Args:
-            scale: `"model"` or `"log_odds"`, as in `Result.summary`. It leaves the hyperparameters as they are.
+            scale: `"model"` or `"log_odds"`, as in `Result.summary`. A pooled term's mean and sd follow its
+                coefficients, and other hyperparameters stay as they are.
             level: The posterior probability of each interval.
 
         Returns:
             The columns `estimate`, `se`, `lower` and `upper`. A fixed coefficient has NaN in the last three.
+                The waves of a `Smooth` have no rows; see `smooth`.
 
         Raises:
             ModelError: If `scale` is neither of its choices, or `level` is not between 0 and 1.
         """
         table = super().summary(scale=scale, level=level)
-        names, values = self._hyperparameters
+        names, values, log_odds = self._hyperparameters
         if not names:
             return table
+        if scale == "log_odds":
+            values = values * log_odds
         rows = np.vstack([values.mean(axis=(0, 1)), _spread(values, level)]).T
         return pd.concat([table, pd.DataFrame(rows, names, table.columns)])
 
@@ -136,8 +141,14 @@ def _describe_term_priors(block: Block) -> str:
 
 def _describe_prior(prior: Any) -> str:
     """A function by its name, and a distribution with its scalar arguments, as in `Normal(0, ...)`."""
+    if isinstance(prior, Hierarchy):
+        laws = [
+            f"{each.role} = {each.law:g}" if each.is_known else f"{each.role} ~ {_describe_prior(each.law)}"
+            for each in prior.hyperpriors
+        ]
+        return f"{prior.law} with {' and '.join(laws)}"
     if not hasattr(prior, "arg_constraints"):
         return str(getattr(prior, "__name__", "a function"))
     arguments = [np.asarray(getattr(prior, name)) for name in prior.arg_constraints if hasattr(prior, name)]
-    shown = [f"{argument:g}" if argument.ndim == 0 else "..." for argument in arguments]
+    shown = [f"{argument.item():g}" if argument.size == 1 else "..." for argument in arguments]
     return f"{type(prior).__name__}({', '.join(shown)})"

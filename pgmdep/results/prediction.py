@@ -27,7 +27,7 @@ def predict(
     """The probabilities of the labels that are not given. No other label is read."""
     problem = relower(solved.problem, net, labels)
     ground = freeze(problem.ground, solved.solution.weights)
-    thetas = problem.carry(solved.thetas(PREDICTIVE_DRAWS), solved.problem)
+    thetas = solved.carry(solved.thetas(PREDICTIVE_DRAWS), problem, rng)
     if missing == "ignore":  # each node on its own, with its given neighbours
         ground = ground.without_cliques(labels.modelled, members=2)
     chances, method = HiddenLaw(ground, labels).marginals(thetas, method, rng)

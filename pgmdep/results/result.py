@@ -114,7 +114,8 @@ class Result(ABC):
         if scale == "log_odds":
             for block in self.solved.layout.blocks:
                 table[:, block.span] *= block.log_odds
-        return pd.DataFrame(table.T, self.solved.layout.names, ["estimate", "se", "lower", "upper"])
+        layout = self.solved.layout
+        return pd.DataFrame(table.T, layout.names, ["estimate", "se", "lower", "upper"])[layout.is_listed]
 
     @verb()
     def fitted(self, *, seed: int | None = 0) -> pd.DataFrame:
@@ -144,14 +145,15 @@ class Result(ABC):
         """Class probabilities of the nodes that are not given. A posterior averages them over its draws.
 
         Args:
-            net: The fitted network by default. Another one is encoded as the fitted one was.
+            net: The fitted network by default. Another one is encoded as the fitted one was. A pooled
+                term draws the effect of a new level or place from its fitted spread.
             given: The labels to hold fixed: `"known"` for all that are known, those of some ids or a mask, `None`
                 for no one's, or labels by id in a series or a dict, as in `simulate`.
             method: `"exact"`, `"bp"` (belief propagation) or `"gibbs"`. `"auto"` is exact where that is
                 quick, else Gibbs. After a penalised or neural fit it tries `"bp"` first.
             missing: `"ignore"` drops the cliques among the predicted nodes, so each sees its given
                 neighbours alone.
-            seed: For Gibbs sampling, and the checks of belief propagation.
+            seed: For Gibbs sampling, new levels and places, and the checks of belief propagation.
             progress: Whether to show a bar, as in `pg.mple`.
 
         Returns:

@@ -16,6 +16,7 @@ from pgmdep.inference.optimize.matrices import whitener
 from pgmdep.inference.solution import Solution
 from pgmdep.kernels.neural.field import freeze
 from pgmdep.model.models import coding_of
+from pgmdep.results.carrying import extended
 from pgmdep.results.joint_law import check_joint_law, unanchored
 from pgmdep.support.errors import listing
 from pgmdep.support.normals import even_normals
@@ -89,9 +90,33 @@ class Solved:
         """The rows that predictions average over: the estimate alone, or at most `count` of a posterior's draws."""
         if self.solution.draws is None:
             return self.center[None]
-        thetas = self.solution.draws.theta.reshape(-1, self.layout.size)
-        evenly_spaced = np.linspace(0, len(thetas) - 1, min(count, len(thetas))).astype(int)
-        return thetas[evenly_spaced]
+        return _thinned(self.solution.draws.theta, count)
+
+    def sites(self, count: int) -> dict[str, Floats]:
+        """The sites of the priors at the rows of `thetas(count)`."""
+        sites = {} if self.solution.draws is None else self.solution.draws.sites
+        return {name: _thinned(values, count) for name, values in sites.items()}
+
+    def carry(self, thetas: Floats, other: Problem, rng: np.random.Generator) -> Floats:
+        """What `thetas` or `plausible` gave, for another lowering. Each row draws the effects that are new there."""
+        return self._carry(thetas, other, self.sites(len(thetas)), rng)
+
+    def center_on(self, other: Problem) -> Floats:
+        """`center` for another lowering, with the effects that are new there at their mean."""
+        draws = self.solution.draws
+        sites = {} if draws is None else draws.sites
+        means = {name: values.mean(axis=(0, 1))[None] for name, values in sites.items()}
+        return self._carry(self.center[None], other, means, None)[0]
+
+    def _carry(
+        self, thetas: Floats, other: Problem, sites: dict[str, Floats], rng: np.random.Generator | None
+    ) -> Floats:
+        values = self.layout.to_user(thetas)
+        layout = other.ground.layout
+        carried = np.empty((len(thetas), layout.size))
+        for before, after in zip(self.layout.blocks, layout.blocks):
+            carried[:, after.span] = extended(before, values[:, before.span], after.size, sites, rng)
+        return layout.to_internal(carried)
 
     def plausible(self, count: int, rng: np.random.Generator) -> Floats | None:
         """Rows that reflect the uncertainty of `theta`, where that is known: a posterior's draws, or Gaussian ones.
@@ -115,7 +140,7 @@ class Solved:
     def check_joint_law(self, law: Problem, what: str) -> None:
         """Refuse `what` if the fit's own labellings under a problem are unlike its data. A pass is remembered."""
         if law not in self._laws_like_the_data:
-            thetas = law.carry(self.thetas(PREDICTIVE_DRAWS), self.problem)
+            thetas = self.carry(self.thetas(PREDICTIVE_DRAWS), law, np.random.default_rng(0))
             check_joint_law(law, self.solution.weights, thetas, what)
             self._laws_like_the_data.append(law)
 
@@ -135,3 +160,9 @@ class Solved:
             note = problem.notes[name]
             facts[f"term {name}"] = f"{term!r}; {note}" if note else repr(term)
         return facts
+
+
+def _thinned(draws: Floats, count: int) -> Floats:
+    """At most `count` evenly spaced ones, from (chains, draws, ...)."""
+    pooled = draws.reshape(-1, *draws.shape[2:])
+    return pooled[np.linspace(0, len(pooled) - 1, min(count, len(pooled))).astype(int)]

@@ -18,6 +18,7 @@ from pgmdep.ground.labels import Labels
 from pgmdep.ground.layout import Layout
 from pgmdep.kernels.codings.lookup import design_at
 from pgmdep.kernels.neural.field import freeze
+from pgmdep.model.hierarchies import Hierarchy
 from pgmdep.support.types import AnyArray, Classes, Floats
 
 _COMPARISONS = 4096
@@ -118,6 +119,8 @@ def _prior_at(
     if isinstance(prior, Distribution):
         value = _constrained(prior, shape, point)
         return value, prior.log_prob(value).sum()
+    if isinstance(prior, Hierarchy):  # its guess of the information shapes the sites, and not the prior
+        prior = prior.uninformed()
 
     def value_of(site: dict[str, Any]) -> jax.Array | None:
         if site["type"] != "sample" or site["is_observed"]:

@@ -24,3 +24,13 @@ def even_normals(count: int, dimensions: int, rng: np.random.Generator) -> Float
         return points
     left, _, right = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     return np.sqrt(count - 1) * left @ right  # the nearest matrix with those moments
+
+
+def stratified_normals(count: int, dimensions: int, rng: np.random.Generator) -> Floats:
+    """Shape (count, dimensions): in each column the same evenly spaced quantiles, in an order of its own.
+
+    An average over them of any function of one column is all but exact, however many columns there are.
+    """
+    quantiles = special.ndtri((np.arange(count) + 0.5) / count)
+    quantiles /= quantiles.std() or 1  # the strata's middles lack the tails' share of the variance
+    return rng.permuted(np.tile(quantiles[:, None], dimensions), axis=0)

@@ -62,7 +62,7 @@ def network_size(
         against log nodes, and the `nodes` needed: infinite if growth does not help.
 
     Raises:
-        ModelError: If an argument is not valid, or the fit is penalised or neural.
+        ModelError: If an argument is not valid, or the fit is penalised, neural or pooled.
         DataError: If a network from `grow` lacks what the model reads.
         EstimationError: If most draws at some size have no MPLE, or no sampler mixes.
     """
@@ -70,6 +70,9 @@ def network_size(
     check_count("draws", draws, 10)
     problem = result.solved.problem
     problem.require_plain("A standard error", "Plan with an unpenalised model.")
+    problem.require_unpooled(
+        "Planning by the MPLE", "Simulate networks of each size, and fit them with pg.nuts."
+    )
     layout = result.solved.layout
     names = [layout.names[position] for position in layout.free]
     _check_targets(se, names)

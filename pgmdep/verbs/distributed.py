@@ -97,6 +97,7 @@ def _own_share(nodes: int) -> Mask:
 
 
 def _check_supported(problem: Problem) -> None:
+    problem.require_unpooled("The MPLE")
     problem.require_plain("distributed=True", "Fit it in one process.")
     if not is_log_linear(problem.ground) or problem.labels.has_hidden or problem.outcomes.several:
         raise ModelError(

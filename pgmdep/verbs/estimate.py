@@ -114,6 +114,7 @@ def mple(
         return distributed_mple(model, net, responses, missing, robust)
 
     problem = lower_observed(model, net, responses, missing, validation)
+    problem.require_unpooled("The MPLE")
     options.check_model(problem.ground, validation is not None)
     if not refit:  # which adds the validation labels, and they may have the class
         require_classes(problem)
@@ -191,6 +192,7 @@ def mle(
     check_count("draws", draws, _FEWEST_DRAWS)
     problem = lower_observed(model, net, responses, missing)
     layout = problem.ground.layout
+    problem.require_unpooled("The MLE")
     problem.require_plain("The MLE", "Use pg.mple.")
     require_classes(problem)
     limits.check_draws(draws, _BYTES_PER_STATISTIC * layout.size)
