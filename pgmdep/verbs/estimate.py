@@ -174,8 +174,7 @@ def mle(
         EstimationError: Where the MLE does not exist, the model is degenerate for these labels, or the graph is
             too wide for `method="exact"`.
         DataError: If the network lacks what the model reads, or no response has a known label.
-        ModelError: If the model or an option is not valid, or the model has a penalised or neural field or the
-            centred coding.
+        ModelError: If the model or an option is not valid, or the model has a penalised or neural field.
 
     Warns:
         ResultWarning: If the data cannot choose between two optima.

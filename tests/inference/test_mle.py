@@ -66,8 +66,3 @@ def test_the_likelihood_of_responses_is_conditional():
     energies = spins @ (intercept + slope * net.nodes.x.to_numpy())
     energies += fit.params["beta"] * (spins[:, edges.source] * spins[:, edges.target]).sum(axis=1)
     assert fit.log_likelihood == pytest.approx(energies[0] - special.logsumexp(energies[1:]), abs=1e-9)
-
-
-def test_the_centred_coding_is_refused():
-    with pytest.raises(pg.ModelError, match="not log-linear"):
-        pg.mle(pg.Ising("y ~ x", coding="centered"), lattice(6))

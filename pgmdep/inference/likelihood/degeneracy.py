@@ -56,17 +56,18 @@ def degenerate_coefficients(layout: Layout, theta: Floats, gaps: Floats) -> Ints
 
 def check_exact(likelihood: Likelihood, exact: ExactLikelihood, theta: Floats) -> None:
     """Raise `Degenerate` if exact draws at the MLE `theta` show it."""
-    joint = likelihood.joint
+    eliminations = exact.at(theta)
+    joint = eliminations.joint.energy
     if not joint.groups or likelihood.labels.responses.sum() <= _FEWEST_VARIABLES:
         return
     rng = np.random.default_rng(0)
 
     def gaps(count: int) -> Floats:
-        if exact.latent is None:
+        if eliminations.latent is None:
             data = likelihood.labels.state
         else:
-            data = likelihood.labels.states(exact.latent.draw(theta, count, rng))
-        drawn = exact.joint.draw(theta, count, rng)
+            data = likelihood.labels.states(eliminations.latent.draw(theta, count, rng))
+        drawn = eliminations.joint.draw(theta, count, rng)
         return (joint.statistics(drawn) - joint.statistics(data))[:, :-1]  # the last column is the offset's
 
     for draws in _EXACT_DRAWS:
@@ -91,10 +92,11 @@ def check_phases(likelihood: Likelihood, start: Start, rng: np.random.Generator)
     search = Search(likelihood, start, rng)
     search.cross_phases()
     theta = _without_field(search)
-    for _ in range(budgets.REWEIGHTING_ROUNDS.count(likelihood.joint.work)):
+    work = likelihood.at_zero.joint.work
+    for _ in range(budgets.REWEIGHTING_ROUNDS.count(work)):
         theta, is_top = refine(search, search.simulate(theta, search.quick))
         if is_top:
-            draws = max(search.quick, budgets.REFUSAL_DRAWS.count(likelihood.joint.work))
+            draws = max(search.quick, budgets.REFUSAL_DRAWS.count(work))
             check_statistics(likelihood.layout, theta, search.simulate(theta, draws).gaps)
             return
 

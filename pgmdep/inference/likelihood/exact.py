@@ -50,7 +50,7 @@ def highest_peak(
     layout = likelihood.layout
 
     def climb(theta: Floats) -> Found[Solution]:
-        end = maximize(evaluate, theta, layout, start.reference, len(likelihood.joint), _ITERATIONS)
+        end = maximize(evaluate, theta, layout, start.reference, len(likelihood.at_zero.joint), _ITERATIONS)
         curvature = _within_bounds(end, start.reference, layout)
         least, flat = flat_coefficients(curvature, start.reference, layout)
         # Where a maximum is known to exist, even a faint curvature is no sign that the search is running off.
@@ -87,7 +87,7 @@ def no_mle(likelihood: Likelihood, coefficients: Ints) -> NoEstimate:
     """The error for a likelihood that keeps rising, or is flat, along some coefficients."""
     cause = (
         "no labelling of this network has more extreme statistics than the observed one"
-        if likelihood.latent is None
+        if not likelihood.labels.has_hidden
         else "the known labels are too few, too far apart or too alike to determine it"
     )
     return NoEstimate(

@@ -210,7 +210,7 @@ class _Finish(Newton[Sample, _Step]):
         search = self._search
         search.expect_modes()
         search.verify(theta)
-        draws = budgets.REFUSAL_DRAWS.count(self._likelihood.joint.work)
+        draws = budgets.REFUSAL_DRAWS.count(self._likelihood.at_zero.joint.work)
         again = search.simulate(theta, max(here.size, draws))
         if search.distance(again) < _AT_TOP:
             check_statistics(self._likelihood.layout, theta, again.gaps)
@@ -237,7 +237,7 @@ def _share_known(likelihood: Likelihood, sample: Sample, theta: Floats) -> float
 
 def _draws_needed(likelihood: Likelihood, sample: Sample, theta: Floats) -> int:
     """To measure the information, beyond those asked for. Only hidden labels make it a difference."""
-    if likelihood.latent is None:
+    if not likelihood.labels.has_hidden:
         return 0
     share = max(_share_known(likelihood, sample, theta), _LEAST_SHARE)
     return int(_DRAWS_FOR_A_DIFFERENCE / share**2)

@@ -2,7 +2,13 @@
 
 Z is the sum of exp(energy) over all labellings of the free variables. The energy is `statistics . (theta, 1)`, whose
 last entry carries the offsets. Z is exact by variable elimination where that fits, and else is found by annealing.
+
+Under a coding that is not log-linear an energy holds at one `theta` only. Its statistics still give the exact gradient
+there, and their covariance is the Fisher information. The Hessian has one more part, the *bend*.
 """
+
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +17,7 @@ from pgmdep.ground.labels import Labels
 from pgmdep.inference.latent.law import HiddenLaw
 from pgmdep.inference.partition.annealing import anneal
 from pgmdep.inference.solution import Estimate
-from pgmdep.kernels.codings.lookup import joint_of
+from pgmdep.kernels.codings.lookup import is_log_linear, joint_of
 from pgmdep.kernels.conditional.moments import Moments
 from pgmdep.kernels.elimination.exact import Elimination, TooWide
 from pgmdep.kernels.joint.energy import Energy
@@ -19,6 +25,7 @@ from pgmdep.support import limits
 from pgmdep.support.types import Floats
 
 _EVALUATIONS = 30  # of a fit at the least: several Newton steps, each with one for every coefficient
+_DIFFERENCE = 1e-7  # log-odds: a step at which rounding and the next derivative both leave about seven digits
 
 
 def log_partition(
@@ -46,67 +53,170 @@ def log_partition(
     return Estimate(value + constant, error, "sampled")
 
 
-class Likelihood:
-    """log p(known responses | clamped labels) = log Z(every known label clamped) - log Z.
+class Energies(NamedTuple):
+    """What a likelihood is made of at one `theta`.
 
     Attributes:
         joint: The energy of all modelled variables.
         latent: The energy of the hidden ones given the rest, if any is hidden.
     """
 
+    joint: Energy
+    latent: Energy | None
+
+
+class Likelihood:
+    """log p(known responses | clamped labels) = log Z(every known label clamped) - log Z.
+
+    Attributes:
+        is_log_linear: Whether one energy holds at every `theta`, so that there is no `bend`.
+    """
+
     def __init__(self, ground: Ground, labels: Labels) -> None:
         self.ground = ground
         self.labels = labels
         self.layout = ground.layout
-        self.joint = joint_of(ground, labels).log_linear()
-        self.latent = HiddenLaw(ground, labels).joint.log_linear() if labels.has_hidden else None
+        self.is_log_linear = is_log_linear(ground)
+        self._joint = joint_of(ground, labels)
+        self._latent = HiddenLaw(ground, labels).joint if labels.has_hidden else None
+
+    def at(self, theta: Floats) -> Energies:
+        """Energies that are right at `theta`, and whose statistics are the derivatives there."""
+        latent = None if self._latent is None else self._latent.energy(theta)
+        return Energies(self._joint.energy(theta), latent)
+
+    @cached_property
+    def at_zero(self) -> Energies:
+        """Also for what no `theta` changes: the variables, the cliques and the work of a sweep."""
+        return self.at(np.zeros(self.layout.size))
+
+    @property
+    def joint(self) -> Energy:
+        """The one energy of all modelled variables. Raises `NotLogLinear` if there is none."""
+        return self._joint.log_linear()
+
+    @property
+    def latent(self) -> Energy | None:
+        """Likewise that of the hidden ones given the rest, if any is hidden."""
+        return None if self._latent is None else self._latent.log_linear()
+
+    def bend(self, theta: Floats, residuals: Floats) -> Floats:
+        """What the Hessian gains because the unary logits are not linear in `theta`. Only its free part is filled.
+
+        It is the sum of each logit's own Hessian times its residual, E[y | known] - E[y], of shape (K - 1, modelled
+        variables). An energy has the logits' exact slopes, so differences of those give it.
+        """
+        layout = self.layout
+
+        def slope(theta: Floats) -> Floats:
+            return self._joint.energy(theta).unary.pull_back(residuals, layout.size)
+
+        here = slope(theta)
+        bend = np.zeros((layout.size, layout.size))
+        for position in layout.free:
+            moved = theta.copy()
+            moved[position] += _DIFFERENCE / layout.effects[position]
+            bend[position] = (slope(moved) - here) / (moved - theta)[position]
+        return (bend + bend.T) / 2
 
     def sampled(self, theta: Floats, rng: np.random.Generator) -> Estimate:
         """With whichever of the partition functions do not fit taken by annealing."""
-        free = log_partition(self.joint, theta, "auto", None, rng)
-        clamped = self._clamped(theta, rng)
+        energies = self.at(theta)
+        free = log_partition(energies.joint, theta, "auto", None, rng)
+        clamped = self._clamped(energies, theta, rng)
         return Estimate(clamped.value - free.value, float(np.hypot(clamped.se, free.se)), free.method)
 
-    def _clamped(self, theta: Floats, rng: np.random.Generator) -> Estimate:
+    def _clamped(self, energies: Energies, theta: Floats, rng: np.random.Generator) -> Estimate:
         """log Z with every known label clamped. With none hidden, that is the data's own energy."""
-        if self.latent is not None:
-            return log_partition(self.latent, theta, "auto", None, rng)
-        energy = self.joint.statistics(self.labels.state)[0] @ np.append(theta, 1)
-        constant, _ = self.joint.constant(theta)
+        joint, latent = energies
+        if latent is not None:
+            return log_partition(latent, theta, "auto", None, rng)
+        energy = joint.statistics(self.labels.state)[0] @ np.append(theta, 1)
+        constant, _ = joint.constant(theta)
         return Estimate(float(energy + constant), 0.0, "exact")
 
 
-class ExactLikelihood:
-    """The same by elimination: `linear . (theta, 1)`, plus the hidden variables' log Z, less the joint's.
+class Eliminations(NamedTuple):
+    """The log-likelihood at one `theta` is `linear . (theta, 1)`, plus the `latent` log Z, less the `joint` one.
 
     `linear` holds the statistics that no hidden label changes.
+    """
+
+    joint: Elimination
+    latent: Elimination | None
+    linear: Floats
+
+    @classmethod
+    def of(cls, joint: Elimination, latent: Elimination | None) -> "Eliminations":
+        linear = joint.energy.statistics(joint.energy.labels.start(1))[0]
+        if latent is not None:
+            linear -= latent.energy.statistics(latent.energy.labels.start(1))[0]
+        return cls(joint, latent, linear)
+
+
+class ExactLikelihood:
+    """The same by elimination, on plans that are made once.
+
+    Attributes:
+        joint, latent: The plans. Their own energies are those at zero, and `at` gives them any other.
 
     Raises:
         TooWide: If either elimination would cost more than `cost`.
     """
 
     def __init__(self, likelihood: Likelihood, cost: float = limits.ELIMINATION_COST) -> None:
-        joint = likelihood.joint
-        latent = likelihood.latent
+        joint, latent = likelihood.at_zero
         self.joint = Elimination(joint, cost, evaluations=_EVALUATIONS)
         self.latent = None if latent is None else Elimination(latent, cost, evaluations=_EVALUATIONS)
-        self.linear = joint.statistics(joint.labels.start(1))[0]
-        if latent is not None:
-            self.linear -= latent.statistics(latent.labels.start(1))[0]
+        self._likelihood = likelihood
+        self._at_zero = Eliminations.of(self.joint, self.latent)
+
+    @property
+    def linear(self) -> Floats:
+        """The statistics that no hidden label changes. Raises `NotLogLinear` if they move with `theta`."""
+        return self._on(Energies(self._likelihood.joint, self._likelihood.latent)).linear
+
+    def at(self, theta: Floats) -> Eliminations:
+        """The plans, on the energies at `theta`."""
+        return self._on(self._likelihood.at(theta))
+
+    def _on(self, energies: Energies) -> Eliminations:
+        if energies.joint is self.joint.energy:
+            return self._at_zero
+        latent = None
+        if self.latent is not None and energies.latent is not None:
+            latent = self.latent.on(energies.latent)
+        return Eliminations.of(self.joint.on(energies.joint), latent)
 
     def value(self, theta: Floats) -> float:
-        hidden = 0 if self.latent is None else self.latent.value(theta)
-        return float(self.linear @ np.append(theta, 1) + hidden - self.joint.value(theta))
+        joint, latent, linear = self.at(theta)
+        hidden = 0 if latent is None else latent.value(theta)
+        return float(linear @ np.append(theta, 1) + hidden - joint.value(theta))
 
     def moments(self, theta: Floats) -> Moments:
-        """With T the statistics, the gradient is E[T | known] - E[T], and the curvature Cov[T] - Cov[T | known]."""
-        joint = self.joint.moments(theta)
-        value = self.linear @ np.append(theta, 1)
-        gradient = self.linear[:-1]
+        """With T the statistics, the gradient is E[T | known] - E[T].
+
+        The curvature is the observed information, Cov[T] - Cov[T | known] - bend. Near a fold of the centred coding
+        Cov[T], the Fisher information, all but vanishes in one direction, and the bend alone makes the peak.
+        """
+        here = self.at(theta)
+        joint = here.joint.moments(theta)
+        value = here.linear @ np.append(theta, 1)
+        gradient = here.linear[:-1]
         curvature = joint.curvature
-        if self.latent is not None:
-            hidden = self.latent.moments(theta)
+        if here.latent is not None:
+            hidden = here.latent.moments(theta)
             value = value + hidden.value
             gradient = gradient + hidden.gradient
             curvature = curvature - hidden.curvature
+        if not self._likelihood.is_log_linear:
+            curvature = curvature - self._likelihood.bend(theta, self._residuals(here, theta))
         return Moments(float(value - joint.value), gradient - joint.gradient, curvature)
+
+    def _residuals(self, here: Eliminations, theta: Floats) -> Floats:
+        """E[y | known] - E[y], shape (K - 1, modelled variables)."""
+        labels = self._likelihood.labels
+        chances = np.eye(here.joint.energy.classes)[labels.start(1)[:, 0]]
+        if here.latent is not None:
+            chances[labels.hidden[labels.modelled]] = here.latent.marginals(theta)
+        return (chances - here.joint.marginals(theta)).T[1:]

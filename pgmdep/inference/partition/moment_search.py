@@ -4,12 +4,16 @@ With T the sufficient statistics, the gradient is E[T | known labels] - E[T], an
 difference of covariances, the other way round. Short chains that begin at the data give both. Draws made at one
 `theta` also serve nearby ones, once they are reweighted (Geyer and Thompson, 1992).
 
+Under a coding that is not log-linear, T is the energy's derivative at the sample's own `theta`, and the information
+also loses the likelihood's bend. Reweighting then follows the energy's tangent, so it is right for short steps only.
+
 A search has two stages: `approach` simulates anew after every step, and `refine` climbs on one sample by reweighting.
 Lengths are in standard errors, as the information measures them.
 """
 
 import contextlib
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +29,7 @@ from pgmdep.inference.sampling.choice import NotMixed, equilibrate, quickest_kin
 from pgmdep.inference.sampling.driver import Sampler
 from pgmdep.inference.sampling.mixing import statistic_series
 from pgmdep.kernels.joint.energy import Energy
-from pgmdep.support.types import Floats, Ints
+from pgmdep.support.types import Classes, Floats, Ints
 
 _ROUNDS = 60  # a search that needs more is on its way to infinity, or swings between phases
 _THIN = 4  # sweeps between the draws that steer
@@ -47,7 +51,7 @@ class SampleMoments(NamedTuple):
 
     Attributes:
         total: The statistics' covariance in the model: the information if no label were hidden.
-        lost: Their covariance given the known labels.
+        lost: Their covariance given the known labels, plus any bend.
     """
 
     gradient: Floats
@@ -56,11 +60,16 @@ class SampleMoments(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Statistics (chains, draws, coefficients) at `theta`: of the model, and of the data with hidden labels drawn."""
+    """Statistics (chains, draws, coefficients) at `theta`: of the model, and of the data with hidden labels drawn.
+
+    Attributes:
+        bend: The likelihood's, or `None` if the statistics are the same at every `theta`.
+    """
 
     theta: Floats
     model: Floats
     data: Floats
+    bend: Floats | None = None
 
     @property
     def size(self) -> int:
@@ -87,7 +96,11 @@ class Sample(NamedTuple):
         model_weights, data_weights = self.weights(theta)
         model_mean, total = _mean_and_covariance(self.model[..., free], model_weights)
         data_mean, lost = _mean_and_covariance(self.data[..., free], data_weights)
-        return SampleMoments(data_mean - model_mean, total, lost)
+        gradient = data_mean - model_mean
+        if self.bend is None:
+            return SampleMoments(gradient, total, lost)
+        bend = self.bend[np.ix_(free, free)]
+        return SampleMoments(gradient + bend @ (theta - self.theta)[free], total, lost + bend)
 
 
 def _mean_and_covariance(series: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -97,6 +110,33 @@ def _mean_and_covariance(series: Floats, weights: Floats) -> tuple[Floats, Float
     mean = weights @ rows
     deviations = rows - mean
     return mean, deviations.T * weights @ deviations
+
+
+class _Tally:
+    """What is kept of states of all modelled variables: their statistics, and perhaps each variable's classes."""
+
+    def __init__(self, joint: Energy, *, by_variable: bool) -> None:
+        self._joint = joint
+        self._parts: list[Floats] = []
+        self._counts = np.zeros((joint.classes - 1 if by_variable else 0, len(joint)))
+        self._draws = 0
+
+    def add(self, states: Classes) -> None:
+        """Take in states (draws, variables, chains)."""
+        self._parts.append(statistic_series(self._joint, states)[..., :-1])
+        self._draws += states[:, 0].size
+        for k, counts in enumerate(self._counts, 1):
+            counts += np.count_nonzero(states == k, axis=(0, 2))
+
+    @property
+    def series(self) -> Floats:
+        """The statistics, shape (chains, draws, coefficients)."""
+        return np.concatenate(self._parts, axis=1)
+
+    @property
+    def chances(self) -> Floats:
+        """How often each variable had each class, shape (K - 1, variables)."""
+        return self._counts / self._draws
 
 
 class Step(NamedTuple):
@@ -128,11 +168,14 @@ class Search:
         self._rng = rng
         self._has_modes = False
         self._ridge = np.zeros(len(start.theta)) if ridge is None else ridge
-        self._energies = [energy for energy in (likelihood.joint, likelihood.latent) if energy is not None]
-        self._width = budgets.SEARCH_CHAINS.power_of_two(likelihood.joint.work)
-        self._samplers = [self._from_data(energy, "gibbs", _THIN) for energy in self._energies]
+        self._width = budgets.SEARCH_CHAINS.power_of_two(likelihood.at_zero.joint.work)
+        self._samplers = [self._from_data(energy, "gibbs", _THIN) for energy in self._energies(start.theta)]
         # In standard errors, which shrink as a network grows.
-        self._radius = 2 + np.sqrt(len(likelihood.joint)) / 10
+        self._radius = 2 + np.sqrt(len(likelihood.at_zero.joint)) / 10
+
+    def _energies(self, theta: Floats) -> list[Energy]:
+        """One for each sampler: the joint, and then any latent one."""
+        return [energy for energy in self.likelihood.at(theta) if energy is not None]
 
     def _from_data(self, energy: Energy, kind: str, thin: int) -> Sampler:
         return Sampler(kind, energy, self.start.theta, energy.labels.start(self._width), self._rng, thin)
@@ -141,11 +184,12 @@ class Search:
         """Steer by chains that can pass from one ordered phase to another, where there are such."""
         self._width = _PHASE_CHAINS
         self.quick = max(_STEERING_DRAWS // 2, _DRAWS_PER_COEFFICIENT * len(self.likelihood.layout.free))
-        self._samplers = [self._from_data(energy, quickest_kind(energy), 1) for energy in self._energies]
+        energies = self._energies(self.start.theta)
+        self._samplers = [self._from_data(energy, quickest_kind(energy), 1) for energy in energies]
 
     def verify(self, theta: Floats) -> None:
         """Replace the chains by ones that are known to mix at `theta`."""
-        self._samplers = [self._checked(energy, theta) for energy in self._energies]
+        self._samplers = [self._checked(energy, theta) for energy in self._energies(theta)]
 
     def _checked(self, energy: Energy, theta: Floats) -> Sampler:
         if self._has_modes and quickest_kind(energy) != "gibbs":
@@ -162,26 +206,27 @@ class Search:
 
     def simulate(self, theta: Floats, draws: int) -> Sample:
         """About so many draws at `theta`."""
-        joint = self.likelihood.joint
-        model = self._series(self._samplers[0], theta, draws)
-        if self.likelihood.latent is None:  # the data then have one value
-            data = joint.statistics(joint.labels.state)[None, :, :-1]
-        else:
-            data = self._series(self._samplers[1], theta, draws)
-        return Sample(theta, model, data)
+        likelihood = self.likelihood
+        energies = self._energies(theta)
+        joint = energies[0]
+        model = _Tally(joint, by_variable=not likelihood.is_log_linear)
+        data = _Tally(joint, by_variable=not likelihood.is_log_linear)
+        for states in self._batches(self._samplers[0], joint, theta, draws):
+            model.add(states)
+        if likelihood.labels.has_hidden:
+            for states in self._batches(self._samplers[1], energies[1], theta, draws):
+                data.add(np.stack([likelihood.labels.states(imputations) for imputations in states]))
+        else:  # the data then have one value
+            data.add(likelihood.labels.state[None])
+        bend = None if likelihood.is_log_linear else likelihood.bend(theta, data.chances - model.chances)
+        return Sample(theta, model.series, data.series, bend)
 
-    def _series(self, sampler: Sampler, theta: Floats, draws: int) -> Floats:
-        """The joint's statistics (chains, draws, coefficients), whether the sampler draws all labels or the hidden."""
-        joint = self.likelihood.joint
+    def _batches(self, sampler: Sampler, energy: Energy, theta: Floats, draws: int) -> Iterator[Classes]:
+        """States (draws, variables, chains), a few at a time."""
         if not np.array_equal(sampler.theta, theta):
-            sampler.follow(theta)
+            sampler.follow(theta, energy)
         per_chain = max(math.ceil(draws / sampler.width), _DRAWS_PER_CHAIN)
-        parts = []
-        for states in sampler.batches(per_chain, len(joint)):
-            if sampler.energy is not joint:
-                states = np.stack([self.likelihood.labels.states(imputations) for imputations in states])
-            parts.append(statistic_series(joint, states)[..., :-1])
-        return np.concatenate(parts, axis=1)
+        return sampler.batches(per_chain, len(self.likelihood.at_zero.joint))
 
     def newton(self, sample: Sample, theta: Floats) -> Step:
         """The step from a `theta` that is near the sample's own."""

@@ -13,7 +13,6 @@ from pgmdep.inference import budgets
 from pgmdep.inference.latent.leave_one_out import log_score
 from pgmdep.inference.partition.likelihood import ExactLikelihood, Likelihood
 from pgmdep.inference.solution import Estimate
-from pgmdep.kernels.codings.interfaces import NotLogLinear
 from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.support.types import Floats
 
@@ -25,7 +24,7 @@ def approximate_score(ground: Ground, labels: Labels, rng: np.random.Generator, 
 
     Else it is half their log pseudo-likelihood, which counts each pair twice and needs no partition function.
     """
-    with contextlib.suppress(TooWide, NotLogLinear):
+    with contextlib.suppress(TooWide):
         exact = ExactLikelihood(Likelihood(ground, labels), budgets.EXACT_JUDGE_COST)
         return Estimate(exact.value(theta), _ROOT_NOISE, "exact")
     found = log_score(ground, labels, theta, rng)

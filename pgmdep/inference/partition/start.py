@@ -32,7 +32,7 @@ class Start(NamedTuple):
 
 
 def find_start(likelihood: Likelihood, rng: np.random.Generator) -> Start:
-    """The MPLE where there is one, which also proves that the MLE exists; else the origin."""
+    """The MPLE where there is one, else the origin. In a log-linear model the MPLE proves that the MLE exists."""
     ground = likelihood.ground
     labels = likelihood.labels
     layout = likelihood.layout
@@ -41,7 +41,7 @@ def find_start(likelihood: Likelihood, rng: np.random.Generator) -> Start:
     reference = uniform_curvature(design, layout)
     if not labels.has_hidden:
         with contextlib.suppress(NoEstimate):
-            return Start(find_mode(ground, labels).theta, reference, exists=True)
+            return Start(find_mode(ground, labels).theta, reference, exists=likelihood.is_log_linear)
     # Coefficients that are aliased at these labels may still be told apart by others, and the likelihood sees all.
     reference = reference + _uniform_covariance(likelihood, rng)
     check_aliasing(reference, layout, "MLE")
@@ -55,8 +55,9 @@ def _uniform_covariance(likelihood: Likelihood, rng: np.random.Generator) -> Flo
     """
     layout = likelihood.layout
     count = _FEWEST_STATES + _STATES_PER_COEFFICIENT * layout.size
-    states = random_states(likelihood.joint, count, rng)
-    statistics = likelihood.joint.statistics(states)[:, layout.free]
+    joint = likelihood.at_zero.joint
+    states = random_states(joint, count, rng)
+    statistics = joint.statistics(states)[:, layout.free]
     differences = statistics - statistics[0]
     differences[np.abs(differences) < _ROUNDING * layout.effects[layout.free]] = 0
     return differences.T @ differences / (2 * count)

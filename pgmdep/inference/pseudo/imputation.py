@@ -22,7 +22,6 @@ from pgmdep.inference.partition.score import approximate_score
 from pgmdep.inference.partition.start import Start
 from pgmdep.inference.pseudo.covariance import Calibration, Sandwich
 from pgmdep.inference.pseudo.root_search import find_root
-from pgmdep.kernels.codings.interfaces import NotLogLinear
 from pgmdep.kernels.codings.lookup import design_at
 from pgmdep.support.types import Floats
 
@@ -81,12 +80,8 @@ def _repelling_peak(
     sides = blind_sides(ground, labels)
     if not sides:
         return None
-    try:
-        likelihood = Likelihood(ground, labels)
-    except NotLogLinear:
-        return None
     repelling = sides[1]
-    search = Search(likelihood, Start(repelling, reference, exists=False), rng)
+    search = Search(Likelihood(ground, labels), Start(repelling, reference, exists=False), rng)
     sample = approach(search, repelling, _PEAK_ROUNDS)
     return sample.theta if search.distance(sample) < _AT_PEAK else None
 
