@@ -39,6 +39,7 @@ from pgmdep.verbs.robust import check_robust, names_clusters, response_column, r
 _FEWEST_DRAWS = 200  # of a sampled MLE, whose Monte Carlo error is then about 0.07 standard errors
 _LONG_TO_CUT = 20_000  # nodes, from which finding their cells is worth a thread
 _BYTES_PER_STATISTIC = 8  # each draw leaves one for every coefficient
+_CLIMBS_ACROSS_FOLDS = 3  # the centred coding's likelihood often has so many peaks, if it has several
 
 
 @verb()
@@ -232,6 +233,8 @@ def _exact_likelihood(likelihood: Likelihood, method: str) -> ExactLikelihood | 
     if method == "exact":
         return ExactLikelihood(likelihood)
     budget_per_coefficient = budgets.EXACT_MLE_COST / max(len(likelihood.layout.free), 1)
+    if not likelihood.is_log_linear:
+        budget_per_coefficient /= _CLIMBS_ACROSS_FOLDS
     try:
         return ExactLikelihood(likelihood, budget_per_coefficient)
     except TooWide:

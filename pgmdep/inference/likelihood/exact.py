@@ -10,22 +10,23 @@ import numpy as np
 from pgmdep.ground.layout import Layout
 from pgmdep.inference.latent.rivals import Found, Preference, among_rivals, best_optimum
 from pgmdep.inference.latent.signs import sign_sets
-from pgmdep.inference.latent.stochastic_em import starts
+from pgmdep.inference.likelihood.folds import across_folds
 from pgmdep.inference.optimize.ascent import FLAT, Optimum, flat_coefficients, maximize
 from pgmdep.inference.optimize.existence import NoEstimate
 from pgmdep.inference.optimize.matrices import inverse
 from pgmdep.inference.partition.likelihood import ExactLikelihood, Likelihood
-from pgmdep.inference.partition.start import Start
+from pgmdep.inference.partition.start import Start, imputed_starts
 from pgmdep.inference.solution import Estimate, Solution
 from pgmdep.kernels.conditional.moments import Moments
 from pgmdep.support import progress
 from pgmdep.support.types import Floats, Ints
 
 _ITERATIONS = 60  # a search that needs more is on its way to infinity
+_SAME_HEIGHT = 1e-6  # of two searches' ends, which then differ by rounding
 
 
 def exact_mle(likelihood: Likelihood, exact: ExactLikelihood, start: Start) -> Solution:
-    """Newton's method, from several starts where missing labels allow several optima."""
+    """Newton's method, from several starts where missing labels or the coding allow several optima."""
 
     def evaluate(theta: Floats) -> Moments:
         progress.report()
@@ -49,8 +50,13 @@ def highest_peak(
     labels = likelihood.labels
     layout = likelihood.layout
 
+    def ascend(theta: Floats) -> Optimum:
+        return maximize(evaluate, theta, layout, start.reference, len(likelihood.at_zero.joint), _ITERATIONS)
+
     def climb(theta: Floats) -> Found[Solution]:
-        end = maximize(evaluate, theta, layout, start.reference, len(likelihood.at_zero.joint), _ITERATIONS)
+        return conclude(ascend(theta))
+
+    def conclude(end: Optimum) -> Found[Solution]:
         curvature = _within_bounds(end, start.reference, layout)
         least, flat = flat_coefficients(curvature, start.reference, layout)
         # Where a maximum is known to exist, even a faint curvature is no sign that the search is running off.
@@ -67,9 +73,19 @@ def highest_peak(
         return Estimate(evaluate(theta).value, 0.0, "exact")
 
     # The starts are simulated, but an exact answer must not vary from run to run.
-    begin = starts(ground, labels, np.random.default_rng(0)) if labels.has_hidden else [start.theta]
-    best, rivals = best_optimum(ground, map(climb, begin), sign_sets(ground, labels), climb, judge, prefer)
+    rng = np.random.default_rng(0)
+    begin = imputed_starts(likelihood, start, rng) if labels.has_hidden else [start.theta]
+    ends = _highest_first([ascend(theta) for theta in begin])
+    ends += [ascend(side.theta) for side in across_folds(likelihood, ends[0].theta, rng, shoulders=True)]
+    found = map(conclude, _highest_first(ends))
+    best, rivals = best_optimum(ground, found, sign_sets(ground, labels), climb, judge, prefer)
     return among_rivals(layout, best, rivals)
+
+
+def _highest_first(ends: list[Optimum]) -> list[Optimum]:
+    """Of two peaks within each other's intervals, a contest keeps the one that entered first."""
+    top = max(end.value for end in ends)
+    return sorted(ends, key=lambda end: end.value < top - _SAME_HEIGHT)
 
 
 def _within_bounds(end: Optimum, reference: Floats, layout: Layout) -> Floats:

@@ -4,9 +4,13 @@ With T the sufficient statistics, the gradient is E[T | known labels] - E[T] and
 Cov(T) - Cov(T | known labels). A *sample* holds draws of T from both laws at one `theta`. Reweighted, it gives the
 likelihood nearby (Geyer and Thompson, 1992), whose maximum is the sample's *top*.
 
+Under the centred coding T moves with `theta`, and the information is still the observed one: it also loses the
+likelihood's bend. A sample is then right only close by, so the last step must be no longer than its own noise.
+
 Only draws from a sampler that has passed the mixing check decide the estimate.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +19,6 @@ import numpy as np
 from pgmdep.inference import budgets
 from pgmdep.inference.latent.rivals import CLOSE, Found, among_rivals, best_optimum
 from pgmdep.inference.latent.signs import sign_sets
-from pgmdep.inference.latent.stochastic_em import starts
 from pgmdep.inference.likelihood.degeneracy import (
     Degenerate,
     check_phases,
@@ -23,16 +26,18 @@ from pgmdep.inference.likelihood.degeneracy import (
     degenerate_coefficients,
 )
 from pgmdep.inference.likelihood.exact import no_mle
+from pgmdep.inference.likelihood.folds import across_folds
 from pgmdep.inference.optimize.existence import NoEstimate, separating
 from pgmdep.inference.optimize.matrices import inverse, whitener
 from pgmdep.inference.optimize.newton import Newton
 from pgmdep.inference.partition.likelihood import Likelihood
 from pgmdep.inference.partition.moment_search import Sample, Search, approach, refine
 from pgmdep.inference.partition.score import approximate_score
-from pgmdep.inference.partition.start import Start
+from pgmdep.inference.partition.start import Start, imputed_starts
 from pgmdep.inference.pseudo.imputation import imputed_mple
+from pgmdep.inference.sampling.choice import NotMixed
 from pgmdep.inference.sampling.diagnostics import effective_sizes, varying
-from pgmdep.inference.solution import Rival, Solution
+from pgmdep.inference.solution import Estimate, Rival, Solution
 from pgmdep.kernels.conditional.design import Design
 from pgmdep.support.errors import EstimationError
 from pgmdep.support.types import Floats, Ints
@@ -51,6 +56,8 @@ _MEASURABLE = 4  # over the root of the draws: the share below which sampling no
 _NEAR_TOP = 1.0  # standard errors from the maximum
 _AT_TOP = 0.5  # likewise. Further off, a stronger coupling can empty the gap between modes that the MLE fills
 _ROUNDING = 1e-9  # of a coefficient's effect, within which a draw's statistic equals the data's
+_SHORT_STEP = 2.0  # times the length that noise alone gives a step between two samples' tops
+_WORTH_A_SEARCH = 3 * CLOSE  # the most that a peak across a fold may trail by, since that gap is a rough one
 
 
 def sampled_mle(
@@ -61,7 +68,6 @@ def sampled_mle(
 ) -> Solution:
     """The best maximum, from about `draws` independent draws, or an error within a bounded number of rounds."""
     ground = likelihood.ground
-    labels = likelihood.labels
     if not len(likelihood.layout.free):
         return _solution(likelihood.layout.origin, np.zeros((0, 0)), np.zeros((0, 0)))
 
@@ -76,10 +82,23 @@ def sampled_mle(
         return Found(best.theta, inverse(best.covariance), best)
 
     candidates = _candidates(likelihood, start, rng)
-    judge = partial(approximate_score, ground, labels, rng)
+    judge = partial(_score, likelihood, rng)
     best, rivals = best_optimum(ground, map(solve, candidates.starts), candidates.doubtful, solve, judge)
     all_rivals = sorted(rivals + candidates.beaten, key=lambda rival: rival.gap)
     return among_rivals(likelihood.layout, best, tuple(all_rivals))
+
+
+def _score(likelihood: Likelihood, rng: np.random.Generator, theta: Floats) -> Estimate:
+    """By which optima are compared. Those across a fold differ too little for the pseudo-likelihood to rank them."""
+    if likelihood.is_log_linear:
+        return approximate_score(likelihood.ground, likelihood.labels, rng, theta)
+    try:
+        return likelihood.sampled(theta, rng)
+    except NotMixed as error:
+        raise EstimationError(
+            "The likelihood has several peaks, and no sampler mixes at one of them, so they cannot be compared. "
+            "Rule it out with bounds=, or use pg.mple."
+        ) from error
 
 
 class _Candidates(NamedTuple):
@@ -94,19 +113,26 @@ class _Candidates(NamedTuple):
     doubtful: list[Ints]
     beaten: tuple[Rival, ...]
 
+    @classmethod
+    def among(cls, theta: Floats, rivals: Sequence[Rival], margin: float) -> "_Candidates":
+        """`theta`, and those of its rivals that trail by less than the margin."""
+        close = [rival.theta for rival in rivals if rival.gap < margin]
+        beaten = tuple(rival for rival in rivals if rival.gap >= margin)
+        return cls([theta, *close], doubtful=[], beaten=beaten)
+
 
 def _candidates(likelihood: Likelihood, start: Start, rng: np.random.Generator) -> _Candidates:
     ground = likelihood.ground
     labels = likelihood.labels
     if not labels.has_hidden:
-        return _Candidates([start.theta], doubtful=[], beaten=())
+        sides = across_folds(likelihood, start.theta, rng, shoulders=False)
+        return _Candidates.among(start.theta, sides, _WORTH_A_SEARCH)
     try:
         root = imputed_mple(ground, labels, rng)
     except NoEstimate:
-        return _Candidates(starts(ground, labels, rng), sign_sets(ground, labels), beaten=())
-    close = [rival.theta for rival in root.rivals if rival.gap < CLOSE]
-    beaten = tuple(rival for rival in root.rivals if rival.gap >= CLOSE)
-    return _Candidates([root.mode.theta, *close], doubtful=[], beaten=beaten)
+        return _Candidates(imputed_starts(likelihood, start, rng), sign_sets(ground, labels), beaten=())
+    margin = CLOSE if likelihood.is_log_linear else _WORTH_A_SEARCH
+    return _Candidates.among(root.mode.theta, root.rivals, margin)
 
 
 def _nearest_maximum(likelihood: Likelihood, start: Start, draws: int, rng: np.random.Generator) -> Solution:
@@ -135,18 +161,34 @@ class _Step(NamedTuple):
         is_top: Whether it is the top of the sample's likelihood, and the MLE is known to exist.
         is_verified: Whether the chains were checked near enough to it.
         draws: How many the information there calls for.
+        is_short: Whether the sample's statistics still hold there.
     """
 
     theta: Floats
     is_top: bool
     is_verified: bool = False
     draws: int = 0
+    is_short: bool = False
 
 
 def _is_sticky(sample: Sample, free: Ints) -> bool:
     """Whether chains that were checked elsewhere mix badly here, as they do once the model has several modes."""
     series = varying(sample.model[..., free])
     return bool(series.size and effective_sizes(series).min() < _LEAST_EFFECTIVE * sample.size)
+
+
+def _is_short(sample: Sample, theta: Floats, free: Ints) -> bool:
+    """Whether the step to `theta` is one that a further sample could not improve on."""
+    if sample.bend is None:
+        return True
+    _, total, lost = sample.moments(theta, free)
+    information = total - lost
+    if np.linalg.eigvalsh(information).min() <= 0:  # no peak to measure it by, which the conclusion reports
+        return True
+    spread = total + lost - sample.bend[np.ix_(free, free)]  # of the gradient, from one draw of each law
+    squared_noise = 2 * np.trace(inverse(information) @ spread) / sample.size
+    shift = (theta - sample.theta)[free]
+    return bool(shift @ information @ shift <= _SHORT_STEP**2 * squared_noise)
 
 
 class _Finish(Newton[Sample, _Step]):
@@ -180,16 +222,17 @@ class _Finish(Newton[Sample, _Step]):
         shift = (theta - self._verified)[layout.free]
         is_verified = shift @ search.newton(here, theta).information @ shift < _SAME_MIXING**2
         needed = min(self._most_draws, _draws_needed(self._likelihood, here, theta))
-        return _Step(theta, is_top=True, is_verified=bool(is_verified), draws=needed)
+        is_short = _is_short(here, theta, layout.free)
+        return _Step(theta, is_top=True, is_verified=bool(is_verified), draws=needed, is_short=is_short)
 
     def is_done(self, here: Sample, step: _Step) -> bool:
-        return step.is_verified and step.draws < 2 * self._draws
+        return step.is_verified and step.is_short and step.draws < 2 * self._draws
 
     def attempt(self, here: Sample, step: _Step, fraction: float) -> Sample:
         if not step.is_top:
             return self._closer(here)
         if step.is_verified:
-            self._draws = step.draws
+            self._draws = max(self._draws, step.draws)
         else:
             self._verified = step.theta
             self._search.verify(step.theta)
@@ -219,6 +262,8 @@ class _Finish(Newton[Sample, _Step]):
         """The MLE exists once draws have passed the data in every direction. Raise if, near the top, none do."""
         if self._exists:
             return
+        if here.bend is not None:  # earlier samples then have other statistics
+            self._seen.clear()
         self._seen.append(here)
         culprits = _boundary(self._seen, self._likelihood, self._search.start)
         self._exists = culprits is None

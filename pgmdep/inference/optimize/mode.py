@@ -157,11 +157,16 @@ def _starts(ground: Ground, linear: Design, reference: Floats) -> list[Floats]:
     layout = ground.layout
     evaluate = partial(moments, linear)
     rough = maximize(evaluate, layout.origin, layout, reference, len(linear), _ROUGH_ROUNDS).theta
+    return [layout.origin, rough, *with_constant_fields(ground, linear, reference, rough)]
+
+
+def with_constant_fields(ground: Ground, linear: Design, reference: Floats, theta: Floats) -> list[Floats]:
+    """The couplings of `theta`, with fields on both sides of even chances. `linear` is the design's linear part."""
+    layout = ground.layout
     coupled = layout.origin.copy()
-    coupled[ground.clique_coefficients] = rough[ground.clique_coefficients]
+    coupled[ground.clique_coefficients] = theta[ground.clique_coefficients]
     level = _constant_field(ground, linear, reference)
-    shifted = [coupled + shift * level for shift in _FIELD_SHIFTS]
-    return [np.clip(start, layout.lower, layout.upper) for start in (layout.origin, rough, *shifted)]
+    return [np.clip(coupled + shift * level, layout.lower, layout.upper) for shift in _FIELD_SHIFTS]
 
 
 def _constant_field(ground: Ground, design: Design, reference: Floats) -> Floats:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmdep.inference.latent.signs import both_sides
+from pgmdep.inference.latent.stochastic_em import starts
 from pgmdep.inference.optimize.existence import NoEstimate, check_aliasing, check_size, uniform_curvature
 from pgmdep.inference.optimize.mode import find_mode
 from pgmdep.inference.partition.likelihood import Likelihood
@@ -46,6 +48,14 @@ def find_start(likelihood: Likelihood, rng: np.random.Generator) -> Start:
     reference = reference + _uniform_covariance(likelihood, rng)
     check_aliasing(reference, layout, "MLE")
     return Start(layout.origin, reference, exists=False)
+
+
+def imputed_starts(likelihood: Likelihood, start: Start, rng: np.random.Generator) -> list[Floats]:
+    """Points from which a search can reach each optimum that hidden labels may give."""
+    try:
+        return starts(likelihood.ground, likelihood.labels, rng)
+    except NoEstimate:  # some completion has no MPLE, which says nothing of the MLE
+        return [start.theta, *both_sides(likelihood.ground, likelihood.labels)]
 
 
 def _uniform_covariance(likelihood: Likelihood, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,70 @@
+"""Where to look for the other peaks of a likelihood that is not log-linear.
+
+Under the centred coding a rise in the field can lower the logits, so that they *fold* back and several fields fit
+alike. The likelihood then has a peak on each side of a fold, even with every label known. The pseudo-likelihood has
+the same folds and costs far less to climb, so it finds the sides, and each costs only one search of the likelihood.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pgmdep.inference.latent.law import Imputer
+from pgmdep.inference.optimize.ascent import Optimum
+from pgmdep.inference.optimize.existence import uniform_curvature
+from pgmdep.inference.optimize.mode import climb, with_constant_fields
+from pgmdep.inference.optimize.ridge import default_ridge
+from pgmdep.inference.partition.likelihood import Likelihood
+from pgmdep.inference.solution import Rival
+from pgmdep.kernels.codings.lookup import conditionals_of
+from pgmdep.kernels.conditional.moments import moments
+from pgmdep.support.types import Floats, Ints
+
+_SAME_START = 0.5  # standard errors, within which two searches would end at one peak
+
+
+def across_folds(
+    likelihood: Likelihood, theta: Floats, rng: np.random.Generator, *, shoulders: bool
+) -> list[Rival]:
+    """The pseudo-likelihood's peaks other than the one by `theta`, exact ties included. `rng` imputes hidden labels.
+
+    A gap is half of what a peak trails the best by, since the pseudo-likelihood counts each pair twice.
+
+    Args:
+        shoulders: Whether to add the points that are peaks only while the couplings stay as in `theta`. The
+            likelihood can have a peak by such a one.
+    """
+    if likelihood.is_log_linear or not len(likelihood.layout.free):
+        return []
+    ground = likelihood.ground
+    layout = likelihood.layout
+    labels = likelihood.labels
+    if labels.has_hidden:
+        labels = Imputer(ground, labels, 1, rng).draw(theta)[0]
+    conditionals = conditionals_of(ground, labels)
+    linear = conditionals.linear_part()
+    ridge = default_ridge(layout)  # which keeps each climb finite, whether or not there is an MPLE
+    reference = uniform_curvature(linear, layout) + np.diag(ridge[layout.free])
+    starts = [theta, *with_constant_fields(ground, linear, reference, theta)]
+
+    own, *others = _distinct([climb(conditionals, layout, start, ridge) for start in starts], layout.free)
+    points = [peak.theta for peak in others]
+    fixed = layout.fixed.copy()
+    fixed[ground.clique_coefficients] = theta[ground.clique_coefficients]
+    held = replace(layout, fixed=fixed)
+    if shoulders and len(held.free):
+        ends = [climb(conditionals, held, start, ridge) for start in starts]
+        points += [end.theta for end in _distinct(ends, held.free)[1:]]
+
+    heights = [moments(conditionals.design(point), point).value for point in (own.theta, *points)]
+    return [Rival(point, (max(heights) - height) / 2) for point, height in zip(points, heights[1:])]
+
+
+def _distinct(ends: list[Optimum], free: Ints) -> list[Optimum]:
+    """The first of the searches that ended at each place."""
+    kept: list[Optimum] = []
+    for end in ends:
+        shifts = [(end.theta - other.theta)[free] for other in kept]
+        if all(shift @ end.curvature @ shift > _SAME_START**2 for shift in shifts):
+            kept.append(end)
+    return kept
