@@ -66,6 +66,12 @@ REFUSAL_DRAWS = Budget(2**22, 128, 4000)
 RIDGE_PROBES = Budget(2**19, 2, 32)
 """For the size of a ridge's errors, by the design's entries. Larger designs need fewer, as each averages over more."""
 
+
+def reweighted_draws(coefficients: int) -> Budget:
+    """Of each chain in one round of reweighting. Past four coefficients, fewer of them count at any one value."""
+    return Budget(2**24, 16, 32 if coefficients <= 4 else 64)
+
+
 LONGEST_CHECK = 2e10
 """Reads in one round of the check of mixing, which bounds the time spent on a model that will not mix."""
 QUICK_SWEEPS = 64
@@ -90,7 +96,13 @@ EXACT_JUDGE_COST = 1e8
 """To choose among optima, where a rough score would do nearly as well."""
 EXACT_MLE_COST = 5e8
 """Times the free coefficients: about 15 seconds' fit."""
+QUICK_NUTS_COST = 3e5
+"""Up to about 20 seconds of NUTS, which is what a simulated posterior of many coefficients takes."""
 EXACT_NUTS_COST = 1e6
 """Past this, NUTS would take over a minute, and an interpolant stands in."""
 SLOW_NUTS_COST = 1e7
 """Where no other posterior is valid: up to about ten minutes."""
+EXACT_EVIDENCE_COST = 3e6
+"""Some seconds for all the points of the evidence."""
+POOLED_WORK = 4e5
+"""Reads in a sweep, up to which a hierarchy gets the true posterior even if calibration passes: a few minutes."""

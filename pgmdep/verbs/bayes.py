@@ -88,7 +88,7 @@ def nuts(
         >>> posterior.converged, bool(posterior.summary().lower["beta"] > 0)
         (True, True)
     """
-    check_choice("likelihood", likelihood, ("auto", "calibrated", "pseudo", "exact"))
+    check_choice("likelihood", likelihood, ("auto", "calibrated", "pseudo", "true", "exact", "simulated"))
     if warmup is not None:
         check_count("warmup", warmup, 0)
     if target_accept is not None and not 0 < target_accept < 1:

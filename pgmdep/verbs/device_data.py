@@ -22,7 +22,6 @@ from pgmdep.inference.bayes.stand_in import StandIn, around_mple, without_mple
 from pgmdep.inference.latent.rivals import CLOSE
 from pgmdep.inference.optimize.existence import NoEstimate
 from pgmdep.inference.partition.likelihood import ExactLikelihood, Likelihood
-from pgmdep.kernels.codings.interfaces import NotLogLinear
 from pgmdep.kernels.codings.lookup import conditionals_of
 from pgmdep.kernels.conditional.density import DeviceConditionals, pointwise
 from pgmdep.kernels.device import place
@@ -134,7 +133,7 @@ class DeviceData:
         try:
             likelihood = Likelihood(self._ground, self._labels)
             return Exact.of(ExactLikelihood(likelihood, budgets.SLOW_NUTS_COST))
-        except (TooWide, NotLogLinear):
+        except TooWide:
             return None
 
     @cached_property

@@ -9,25 +9,20 @@ w comes from a chain that starts at the data and runs for several correlation ti
 the posterior's centre and again at its edges. Hidden labels in y are drawn anew before each proposal.
 """
 
-from typing import NamedTuple
-
 import jax
 import numpy as np
 
 from pgmdep.inference.bayes.likelihoods import Quadratic
 from pgmdep.inference.bayes.priors import Prior
-from pgmdep.inference.bayes.target import Spread, Target, locate
-from pgmdep.inference.optimize.ridge import default_ridge
+from pgmdep.inference.bayes.target import Spread, Target, UnfoldedRows, locate
 from pgmdep.inference.partition.likelihood import Likelihood
-from pgmdep.inference.partition.moment_search import Search, approach
-from pgmdep.inference.partition.start import Start
 from pgmdep.inference.sampling.chains import KINDS
 from pgmdep.inference.sampling.choice import NotMixed, equilibrate
 from pgmdep.inference.sampling.driver import Sampler
 from pgmdep.inference.sampling.predictive import extremes
 from pgmdep.inference.solution import Draws
 from pgmdep.support import limits, progress
-from pgmdep.support.errors import EstimationError
+from pgmdep.support.errors import EstimationError, ModelError
 from pgmdep.support.types import Classes, Floats, Mask
 
 _STAGES = (60, 90, 150)  # of warm-up, in draws
@@ -41,16 +36,6 @@ _FIRST_SCALE = 2.4  # over sqrt(dimension): the best step of a random walk on a 
 _WALK_SHARE = 0.7  # of the scale, for the proposals that are a random walk
 _TARGET_ACCEPTANCE = 0.3
 _ADAPTATION_RATE = 0.3  # the change of the log scale, per unit by which a draw's acceptance misses the target
-
-_unfold_rows = jax.jit(jax.vmap(Prior.unfold, (None, 0)))
-
-
-class _Unfolded(NamedTuple):
-    """The coefficients, log prior density and latent sites, with a row for each position."""
-
-    theta: Floats
-    log_prior: Floats
-    sites: dict[str, Floats]
 
 
 class _Walk:
@@ -77,11 +62,9 @@ class _Walk:
         self.thin = 2 * (dimension * 3 // 4 + 1)  # even, so that both kinds of proposal count alike
         self._place(target, z)
 
-    def unfold(self, z: Floats) -> _Unfolded:
+    def unfold(self, z: Floats) -> UnfoldedRows:
         """What the positions `z` (rows, dimension) stand for."""
-        target = self._target
-        found = _unfold_rows(target.prior, target.center + z @ target.basis.T)
-        return _Unfolded(*jax.tree.map(np.array, found))
+        return self._target.unfold_rows(z)
 
     def whiten(self, spread: Spread) -> None:
         """Change to the coordinates in which that spread is standard. The chains' parameters stay as they are."""
@@ -89,7 +72,7 @@ class _Walk:
 
     def tune(self, thetas: Floats) -> None:
         """Lengthen the auxiliary chain until it forgets its start at all these parameters."""
-        joint = self._likelihood.joint
+        joint = self._likelihood.at_zero.joint
         for theta in thetas:
             sampler = equilibrate(joint, theta, self._rng)
             if sampler.tempered:
@@ -104,7 +87,7 @@ class _Walk:
                 self.steps = max(self.steps, _CORRELATION_TIMES * sampler.thin)
         self._auxiliary = Sampler(self.kind, joint, thetas[0], self._data, self._rng)
 
-        latent = self._likelihood.latent
+        latent = self._likelihood.at_zero.latent
         if latent is not None:
             chains = len(self._z)
             sampler = equilibrate(latent, thetas[0], self._rng, chains=chains)
@@ -132,7 +115,7 @@ class _Walk:
     def _move(self) -> Mask:
         """One proposal per chain. Says which were accepted."""
         z, log_ratio = self._propose()
-        if self._likelihood.latent is not None:
+        if self._likelihood.at_zero.latent is not None:
             self._impute()
         theta, log_prior, _ = self.unfold(z)
         self._auxiliary.place(self._data)
@@ -164,12 +147,25 @@ class _Walk:
 
     def _statistics(self, states: Classes) -> Floats:
         """Shape (chains, coefficients). The last column, which no coefficient multiplies, is left out."""
-        return self._likelihood.joint.statistics(states)[:, :-1]
+        return self._likelihood.at_zero.joint.statistics(states)[:, :-1]
+
+
+def check_exchangeable(likelihood: Likelihood, prior: Prior) -> None:
+    """Refuse a coding without fixed sufficient statistics, and more parameters than a random walk can explore."""
+    if not likelihood.is_log_linear:
+        raise ModelError(
+            "The exchange algorithm does not serve the centred coding. Use pg.nuts with likelihood='true'."
+        )
+    if prior.dimension > limits.EXCHANGE_DIMENSIONS:
+        raise EstimationError(
+            f"The exchange algorithm is a random walk, and {prior.dimension:,} parameters are over its limit of "
+            f"{limits.EXCHANGE_DIMENSIONS}. Use pg.nuts with likelihood='true'."
+        )
 
 
 def exchange_draws(
     likelihood: Likelihood,
-    start: Start,
+    guess: Quadratic,
     prior: Prior,
     draws: int,
     chains: int,
@@ -178,16 +174,10 @@ def exchange_draws(
     """The posterior's draws, and how the labels were simulated.
 
     Raises:
-        EstimationError: If there are too many parameters.
         NotMixed: If no chain that can run at separate parameters mixes within the posterior.
     """
-    if prior.dimension > limits.EXCHANGE_DIMENSIONS:
-        raise EstimationError(
-            f"The exchange algorithm is a random walk, and {prior.dimension:,} parameters are over its limit of "
-            f"{limits.EXCHANGE_DIMENSIONS}. Use pg.nuts."
-        )
     progress.expect(chains * (sum(_STAGES) + draws))
-    target = _gaussian_target(likelihood, start, prior, rng)
+    target, _ = locate(guess, prior, guess)
     walk = _Walk(likelihood, target, rng.normal(size=(chains, prior.dimension)), rng)
     # A row per chain, a shape that is compiled already.
     centers = walk.unfold(np.zeros((chains, prior.dimension)))
@@ -199,16 +189,6 @@ def exchange_draws(
     by_chain = jax.tree.map(lambda rows: rows.reshape(chains, draws, *rows.shape[1:]), unfolded)
     method = f"{walk.thin} proposals per draw, each with {walk.steps} steps of {walk.kind}"
     return Draws(by_chain.theta, by_chain.sites, {"acceptance_rate": rates}), method
-
-
-def _gaussian_target(likelihood: Likelihood, start: Start, prior: Prior, rng: np.random.Generator) -> Target:
-    """The posterior under a Gaussian likelihood, from moments that are simulated near the likelihood's peak."""
-    search = Search(likelihood, start, rng, default_ridge(likelihood.layout))
-    sample = approach(search, start.theta)
-    information = search.newton(sample, sample.theta).information
-    guess = Quadratic.of(likelihood.layout, sample.theta, information)
-    target, _ = locate(guess, prior, guess)
-    return target
 
 
 def _warm_up(walk: _Walk, likelihood: Likelihood) -> None:

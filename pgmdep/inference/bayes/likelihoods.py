@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from pgmdep.ground.layout import Layout
 from pgmdep.inference.partition.likelihood import ExactLikelihood
+from pgmdep.kernels.codings.interfaces import NaturalMap
 from pgmdep.kernels.conditional.density import DeviceConditionals, pointwise
 from pgmdep.kernels.device import place
 from pgmdep.kernels.elimination.exact import Partition
@@ -47,14 +48,16 @@ class Pseudo(NamedTuple):
 
 
 class Exact(NamedTuple):
-    """linear . theta - log Z(theta) + log Z(theta | known labels), by elimination and up to a constant.
+    """linear . eta - log Z(eta) + log Z(eta | known labels), by elimination and up to a constant.
 
     Attributes:
+        parameters: Gives the natural parameters `eta`, which for most codings are `theta` itself.
         linear: The sufficient statistics that no hidden label enters.
         joint: Gives log Z, the sum over all labels.
         latent: Gives the sum over the hidden labels, if there are any.
     """
 
+    parameters: NaturalMap
     linear: jax.Array
     joint: Partition
     latent: Partition | None
@@ -62,12 +65,15 @@ class Exact(NamedTuple):
     @classmethod
     def of(cls, exact: ExactLikelihood) -> "Exact":
         """In a form that JAX can trace."""
-        latent = None if exact.latent is None else exact.latent.traceable()
-        return cls(place(exact.linear[:-1]), exact.joint.traceable(), latent)
+        natural, parameters = exact.likelihood.natural
+        joint, latent, linear = exact.on(natural.at_zero)
+        hidden = None if latent is None else latent.traceable()
+        return cls(parameters, place(linear[:-1]), joint.traceable(), hidden)
 
     def __call__(self, theta: jax.Array) -> jax.Array:
-        value = self.linear @ theta - self.joint(theta)
-        return value if self.latent is None else value + self.latent(theta)
+        eta = self.parameters(theta)
+        value = self.linear @ eta - self.joint(eta)
+        return value if self.latent is None else value + self.latent(eta)
 
 
 class Quadratic(NamedTuple):

@@ -19,7 +19,9 @@ import numpy as np
 from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import ParamInfo
 
-from pgmdep.inference.bayes.target import Spread, Target, potential_at
+from pgmdep.inference.bayes.likelihoods import LogLikelihood, Quadratic
+from pgmdep.inference.bayes.priors import Prior
+from pgmdep.inference.bayes.target import Spread, Target, locate, potential_at
 from pgmdep.inference.solution import Draws
 from pgmdep.support import progress
 from pgmdep.support.parallel import each, local_devices
@@ -32,6 +34,16 @@ _OVERDISPERSION = 1.5  # of the starts, in sds, where no early stage will spread
 _LONGEST_STRETCH = 256  # steps, and so the rows of the compiled kernel's record
 _STRETCH_SECONDS = 0.5
 _MOST_GROWTH = 8  # from one stretch to the next, since a few steps say little about the time of many
+# NUTS's defaults. A posterior that does not look Gaussian needs whitening by its own draws, and shorter steps.
+_GAUSSIAN_WARMUP = STAGE
+_GAUSSIAN_ACCEPTANCE = 0.8
+_CAUTIOUS_WARMUP = 10 * STAGE
+_CAUTIOUS_ACCEPTANCE = 0.95
+# Against a bound, the density falls doubly exponentially away from it. At 0.95, one run in six then had a divergence.
+_BOUNDED_ACCEPTANCE = 0.99
+_PILOT_DRAWS = 125
+_PILOT_CHAINS = 4
+_PILOT_WARMUP = 3 * STAGE  # where the posterior does not look Gaussian
 
 
 class _Tuning(NamedTuple):
@@ -48,7 +60,40 @@ class _Record(NamedTuple):
     draws: Draws
 
 
-def sample(
+class Nuts(NamedTuple):
+    """A request for draws under a prior, for any likelihood.
+
+    Attributes:
+        draws: For each chain.
+        warmup: The steps before it draws, or `None` to go by the posterior's shape.
+        accept: The target acceptance rate, likewise.
+    """
+
+    prior: Prior
+    draws: int
+    chains: int
+    rng: np.random.Generator
+    warmup: int | None = None
+    accept: float | None = None
+
+    def sample(self, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
+        """`guess` approximates the likelihood."""
+        target, is_gaussian = locate(likelihood, self.prior, guess)
+        default_warmup = _GAUSSIAN_WARMUP if is_gaussian else _CAUTIOUS_WARMUP
+        cautious_accept = _CAUTIOUS_ACCEPTANCE if self.prior.bounds is None else _BOUNDED_ACCEPTANCE
+        default_accept = _GAUSSIAN_ACCEPTANCE if is_gaussian else cautious_accept
+        warmup = default_warmup if self.warmup is None else self.warmup
+        progress.expect(self.chains * (warmup + self.draws))
+        return _sample(target, warmup, self.draws, self.chains, self.accept or default_accept, self.rng)
+
+    def pilot(self, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
+        """A few hundred draws, which show where the posterior lies."""
+        target, is_gaussian = locate(likelihood, self.prior, guess)
+        warmup = _GAUSSIAN_WARMUP if is_gaussian else _PILOT_WARMUP
+        return _sample(target, warmup, _PILOT_DRAWS, _PILOT_CHAINS, _GAUSSIAN_ACCEPTANCE, self.rng)
+
+
+def _sample(
     target: Target,
     warmup: int,
     draws: int,

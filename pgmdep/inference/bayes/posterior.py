@@ -3,58 +3,53 @@
 - `"pseudo"` is the pseudo-likelihood as it is, whose intervals may be too narrow.
 - `"calibrated"` is the same, stretched about the MPLE until its curvature matches that estimate's covariance.
 - `"exact"` is the true likelihood by variable elimination, which needs a narrow graph.
-- `"exchange"` gives the true posterior by simulating labels, which needs few parameters.
-
-The first three are sampled by NUTS.
+- `"simulated"` is the true likelihood as simulated labels give it, within an error that is checked.
+- `"true"` is whichever of the last two is quicker.
+- `"exchange"` gives the true posterior by a simulation for each proposal, which is slow and needs few parameters.
 """
 
 import contextlib
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 
 import numpy as np
 
 from pgmdep.ground.form import Ground
 from pgmdep.ground.labels import Labels
 from pgmdep.inference import budgets
-from pgmdep.inference.bayes import interpolation, nuts
-from pgmdep.inference.bayes.exchange import exchange_draws
-from pgmdep.inference.bayes.likelihoods import Exact, LogLikelihood, Quadratic
+from pgmdep.inference.bayes import interpolation
+from pgmdep.inference.bayes.exchange import check_exchangeable, exchange_draws
+from pgmdep.inference.bayes.guess import exact_guess, simulated_guess
+from pgmdep.inference.bayes.likelihoods import Exact, Quadratic
+from pgmdep.inference.bayes.nuts import Nuts
 from pgmdep.inference.bayes.priors import build_prior
 from pgmdep.inference.bayes.routes import calibration_to_widen, valid_route
+from pgmdep.inference.bayes.simulated.request import Request, TooRough
+from pgmdep.inference.bayes.simulated.routes import simulated_draws
 from pgmdep.inference.bayes.stand_in import StandIn, around_mple, without_mple
-from pgmdep.inference.bayes.target import locate
-from pgmdep.inference.likelihood.exact import highest_peak
-from pgmdep.inference.optimize.existence import NoEstimate, check_size, uniform_curvature
-from pgmdep.inference.optimize.matrices import inverse
-from pgmdep.inference.optimize.ridge import default_ridge
+from pgmdep.inference.optimize.existence import NoEstimate, check_size
 from pgmdep.inference.partition.likelihood import ExactLikelihood, Likelihood
-from pgmdep.inference.partition.start import Start, find_start
 from pgmdep.inference.robust.check import Robustness
 from pgmdep.inference.sampling.choice import NotMixed
 from pgmdep.inference.solution import Draws, Rival, Solution
-from pgmdep.kernels.codings.interfaces import NotLogLinear
-from pgmdep.kernels.conditional.building import build_design
-from pgmdep.kernels.conditional.moments import Moments, penalized
 from pgmdep.kernels.elimination.exact import TooWide
 from pgmdep.support import limits, progress
-from pgmdep.support.errors import ModelError
+from pgmdep.support.errors import EstimationError, ModelError
 from pgmdep.support.types import Floats
 
-# NUTS's defaults. A posterior that does not look Gaussian needs whitening by its own draws, and shorter steps.
-_GAUSSIAN_WARMUP = nuts.STAGE
-_GAUSSIAN_ACCEPTANCE = 0.8
-_CAUTIOUS_WARMUP = 10 * nuts.STAGE
-_CAUTIOUS_ACCEPTANCE = 0.95
-# Against a bound, the density falls doubly exponentially away from it. At 0.95, one run in six then had a divergence.
-_BOUNDED_ACCEPTANCE = 0.99
-
-_REFUSAL = (
-    "No valid posterior can be had: {reason}, so calibration would give wrong intervals, and the true "
-    "posterior is out of reach. It needs an uncentred coding, and a narrow graph or at most "
-    f"{limits.EXCHANGE_DIMENSIONS} parameters. Use fewer coefficients, pg.Horseshoe() if only a few matter, "
-    "or pg.mple with a penalty. likelihood='exact' allows a slower elimination."
+_NO_WAY_ROUND = (
+    "The graph is too wide for a quick elimination, so the true posterior is out of reach. Tighter priors or bounds "
+    "on the couplings may help, and likelihood='exact' allows a slower elimination."
 )
+_REFUSAL = (
+    "No valid posterior can be had: {reason}, so calibration would give wrong intervals, and the true posterior "
+    "is out of reach, as likelihood='true' explains. Use fewer coefficients or tighter priors, pg.Horseshoe() if "
+    "only a few matter, or pg.mple with a penalty. likelihood='exact' allows a slower elimination."
+)
+
+
+class _OutOfReach(EstimationError):
+    """No route gives the true posterior."""
 
 
 def _posterior(
@@ -63,8 +58,10 @@ def _posterior(
     return Solution(likelihood, optimum, {"likelihood": remark}, rivals, draws=draws)
 
 
-def _because(reason: str, solution: Solution) -> Solution:
+def _because(reason: str, solution: Solution | None) -> Solution | None:
     """With the reason why its likelihood was chosen."""
+    if solution is None:
+        return None
     return solution.remarking({"likelihood": f"chosen because {reason}; {solution.remarks['likelihood']}"})
 
 
@@ -93,6 +90,8 @@ class Sampling:
             raise ModelError("The model has no free coefficient, so there is no posterior to sample.")
         check_size(self.ground.layout)
         self.prior = build_prior(self.ground.layout)
+        self._likelihood = Likelihood(self.ground, self.labels)
+        self.nuts = Nuts(self.prior, self.draws, self.chains, self.rng, self.warmup, self.accept)
 
     def run(self, likelihood: str) -> Solution:
         """Sample under the likelihood of that name, or choose one if it is `"auto"`."""
@@ -108,6 +107,10 @@ class Sampling:
     def _sample(self, likelihood: str) -> Solution:
         if likelihood == "auto":
             return self._auto()
+        if likelihood == "true":
+            return self._true()
+        if likelihood == "simulated":
+            return self._simulated()
         if likelihood == "exchange":
             return self._exchange()
         if likelihood == "exact":
@@ -123,43 +126,47 @@ class Sampling:
     def _auto(self) -> Solution:
         """Calibrated where that is valid, else the true posterior, else an error."""
         ground = self.ground
-        stand_in = None
-        with contextlib.suppress(NoEstimate):
-            stand_in = around_mple(ground, self.labels, self.prior)
         if self.robustness is not None and self.robustness.is_demanded:
-            return self._pseudo(calibration_to_widen(ground, self.labels, stand_in), "calibrated")
-        if stand_in is None and not ground.groups and not self.labels.has_hidden:
-            return self._independent()
-        route = valid_route(ground, self.labels, stand_in, self._true, _REFUSAL)
-        if isinstance(route, Solution):
-            return route
+            return self._pseudo(calibration_to_widen(ground, self.labels, self._around_mple()), "calibrated")
+        true = cache(self._true_if_in_reach)  # so that a failure is not waited for twice
         # A prior that pools coefficients turns even a small bias of the MPLE into a tight, wrong interval.
         is_pooled = self.prior.functions.is_hierarchical and not ground.layout.sparse.any()
-        if is_pooled and ground.groups and stand_in is not None:
-            with contextlib.suppress(TooWide, NotLogLinear):
-                return _because("the prior is hierarchical", self._exact(budgets.EXACT_NUTS_COST))
-        return self._pseudo(route, "calibrated")
+        if is_pooled and self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK:
+            found = _because("the prior is hierarchical", true())
+            if found is not None:
+                return found
+        route = valid_route(
+            ground, self.labels, self._around_mple(), lambda why: _because(why, true()), _REFUSAL
+        )
+        return route if isinstance(route, Solution) else self._pseudo(route, "calibrated")
+
+    def _around_mple(self) -> StandIn | None:
+        with contextlib.suppress(NoEstimate):
+            return around_mple(self.ground, self.labels, self.prior)
+        return None
+
+    def _true_if_in_reach(self) -> Solution | None:
+        with contextlib.suppress(_OutOfReach):
+            return self._true()
+        return None
+
+    def _true(self) -> Solution:
+        """By the quickest route that passes its checks."""
+        if not self.ground.groups and not self.labels.has_hidden:
+            return self._independent()
+        with contextlib.suppress(TooWide):
+            return self._exact(budgets.QUICK_NUTS_COST)
+        try:
+            return self._simulated()
+        except (TooRough, NotMixed) as failure:
+            with contextlib.suppress(TooWide):
+                return self._exact(budgets.SLOW_NUTS_COST)
+            raise _OutOfReach(f"{failure} {_NO_WAY_ROUND}") from failure
 
     def _independent(self) -> Solution:
         """Without cliques, the pseudo-likelihood is the likelihood."""
         found = self._pseudo(without_mple(self.ground, self.labels), "pseudo")
-        remark = "the labels are independent, and there is no MLE"
-        return replace(found, method="exact", remarks={"likelihood": remark})
-
-    def _true(self, reason: str) -> Solution | None:
-        """The true posterior by the quickest route, if there is one."""
-        try:
-            return _because(reason, self._exact(budgets.EXACT_NUTS_COST))
-        except NotLogLinear:
-            return None
-        except TooWide:
-            pass
-        if self.prior.dimension <= limits.EXCHANGE_DIMENSIONS:
-            with contextlib.suppress(NotMixed):
-                return _because(reason, self._exchange())
-        with contextlib.suppress(TooWide):
-            return _because(reason, self._exact(budgets.SLOW_NUTS_COST))
-        return None
+        return replace(found, method="exact", remarks={"likelihood": "the labels are independent"})
 
     def _pseudo(self, stand_in: StandIn, likelihood: str) -> Solution:
         adjusted = likelihood == "calibrated"
@@ -167,26 +174,16 @@ class Sampling:
             stand_in = stand_in.checked(self.robustness)
         remark = stand_in.remark if adjusted else "not calibrated, so its intervals may be too narrow"
         pseudo, guess = stand_in.likelihood(adjusted=adjusted)
-        draws = self._nuts(pseudo, guess)
+        draws = self.nuts.sample(pseudo, guess)
         calibration = stand_in.calibration
         return _posterior(likelihood, remark, draws, calibration.mode.theta, calibration.rivals)
 
     def _exact(self, most_cost: float) -> Solution:
         """Raises `TooWide` if one elimination would cost more than `most_cost`."""
-        layout = self.ground.layout
-        likelihood = Likelihood(self.ground, self.labels)
-        exact = ExactLikelihood(likelihood, most_cost)
-        ridge = default_ridge(layout)
-
-        def evaluate(theta: Floats) -> Moments:
-            return penalized(exact.moments(theta), theta, ridge)
-
-        start = self._start(likelihood)._replace(exists=True)  # the ridge ensures a peak
-        best = highest_peak(likelihood, evaluate, start, partial(self.prior.preference, layout))
-        assert best.covariance is not None
-        guess = Quadratic.of(layout, best.theta, inverse(best.covariance))
+        exact = ExactLikelihood(self._likelihood, most_cost)
+        guess, rivals = exact_guess(self._likelihood, exact, self.prior, self.rng)
         draws, remark = self._sample_exactly(exact, guess)
-        return _posterior("exact", remark, draws, best.theta, best.rivals)
+        return _posterior("exact", remark, draws, guess.center, rivals)
 
     def _sample_exactly(self, exact: ExactLikelihood, guess: Quadratic) -> tuple[Draws, str]:
         """Where elimination is slow, a polynomial stands in for it, if it proves close enough at the draws."""
@@ -200,40 +197,19 @@ class Sampling:
         is_slow = exact.joint.plan.cost > budgets.EXACT_NUTS_COST
         polynomial = interpolation.interpolate(value, guess, layout, self.rng) if is_slow else None
         if polynomial is not None:
-            draws = self._nuts(polynomial, guess)
+            draws = self.nuts.sample(polynomial, guess)
             error = interpolation.error_at(value, polynomial, draws.theta.reshape(-1, layout.size), self.rng)
             if error < interpolation.TOLERANCE:
                 return draws, f"{remark}, interpolated to within {error:.0e} of the log-likelihood"
-        return self._nuts(Exact.of(exact), guess), remark
+        return self.nuts.sample(Exact.of(exact), guess), remark
+
+    def _simulated(self) -> Solution:
+        guess, rivals = simulated_guess(self._likelihood, self.prior, self.rng)
+        draws, remark = simulated_draws(Request(self._likelihood, guess, self.nuts))
+        return _posterior("simulated", remark, draws, guess.center, rivals)
 
     def _exchange(self) -> Solution:
-        layout = self.ground.layout
-        likelihood = Likelihood(self.ground, self.labels)
-        start = self._start(likelihood)
-        rivals: tuple[Rival, ...] = ()
-        if self.labels.has_hidden:  # a random walk stays by the optimum at which it starts
-            with contextlib.suppress(NoEstimate):
-                calibration = around_mple(self.ground, self.labels, self.prior).calibration
-                start = start._replace(theta=np.clip(calibration.mode.theta, layout.lower, layout.upper))
-                rivals = calibration.rivals
-        draws, remark = exchange_draws(likelihood, start, self.prior, self.draws, self.chains, self.rng)
-        return _posterior("exchange", remark, draws, start.theta, rivals)
-
-    def _nuts(self, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
-        target, is_gaussian = locate(likelihood, self.prior, guess)
-        default_warmup = _GAUSSIAN_WARMUP if is_gaussian else _CAUTIOUS_WARMUP
-        cautious_accept = _CAUTIOUS_ACCEPTANCE if self.prior.bounds is None else _BOUNDED_ACCEPTANCE
-        default_accept = _GAUSSIAN_ACCEPTANCE if is_gaussian else cautious_accept
-        warmup = default_warmup if self.warmup is None else self.warmup
-        progress.expect(self.chains * (warmup + self.draws))
-        return nuts.sample(target, warmup, self.draws, self.chains, self.accept or default_accept, self.rng)
-
-    def _start(self, likelihood: Likelihood) -> Start:
-        """As for the MLE, but the prior identifies even aliased coefficients."""
-        layout = self.ground.layout
-        try:
-            start = find_start(likelihood, self.rng)
-        except NoEstimate:
-            design = build_design(self.ground, self.labels.completed(0))
-            start = Start(layout.origin, uniform_curvature(design, layout), exists=False)
-        return start._replace(reference=start.reference + np.diag(default_ridge(layout)[layout.free]))
+        check_exchangeable(self._likelihood, self.prior)
+        guess, rivals = simulated_guess(self._likelihood, self.prior, self.rng)
+        draws, remark = exchange_draws(self._likelihood, guess, self.prior, self.draws, self.chains, self.rng)
+        return _posterior("exchange", remark, draws, guess.center, rivals)

@@ -9,6 +9,7 @@ An intercept with the default prior is taken at the covariates' means; everythin
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -137,6 +138,11 @@ class Prior:
                 return np.array(kept[:count]) @ np.asarray(self.to_theta).T
         raise ModelError("Almost none of the prior lies within the bounds, so it cannot be drawn from.")
 
+    def draw_functions(self, count: int, rng: np.random.Generator) -> Floats:
+        """Values (count, coefficients) in which those of the functions are drawn. Another prior may be improper."""
+        keys = jax.random.split(jax.random.key(rng.integers(2**32)), count)
+        return np.array(_fill_rows(self.functions, jnp.tile(self.fixed, (count, 1)), keys))
+
     def _draw_unbounded(self, count: int, rng: np.random.Generator) -> Floats:
         keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(self.declared) + 1)
         values = np.tile(self.fixed, (count, 1))
@@ -146,8 +152,12 @@ class Prior:
             declared.draw_into(values, key)
         if not self.functions:
             return values
-        fill_rows = jax.vmap(self.functions.fill_at_random)
-        return np.array(fill_rows(jnp.asarray(values), jax.random.split(keys[-1], count)))
+        return np.array(_fill_rows(self.functions, values, jax.random.split(keys[-1], count)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _fill_rows(functions: PriorFunctions, values: AnyArray, keys: jax.Array) -> jax.Array:
+    return jax.vmap(functions.fill_at_random)(jnp.asarray(values), keys)
 
 
 def build_prior(layout: Layout) -> Prior:

@@ -23,10 +23,22 @@ _LEAST_PRECISION = 1e-12  # keeps the spread finite where the likelihood is flat
 _BOUNDED_PRECISION = 0.25  # added to a bounded coordinate, whose sd then starts at 2 or less
 _SITE_SPREAD = 0.3  # the first guess at the sd of a latent site's coordinate
 _JITTER = 1e-6  # added to a variance, which is 0 if the chains did not move
+_PRIOR_DRAWS = 0.1  # per dimension, that the coordinates so far count for in a new spread
 # Two sds from its mode a Gaussian's potential has risen by 2. Within a factor of two of that passes for one.
 _PROBE_DISTANCE = 2
 _LEAST_RISE = 1
 _MOST_RISE = 4
+
+
+_unfold_rows = jax.jit(jax.vmap(Prior.unfold, (None, 0)))
+
+
+class UnfoldedRows(NamedTuple):
+    """The coefficients, log prior density and latent sites, with a row for each position."""
+
+    theta: Floats
+    log_prior: Floats
+    sites: dict[str, Floats]
 
 
 class Target(NamedTuple):
@@ -40,6 +52,11 @@ class Target(NamedTuple):
     def unfold(self, z: jax.Array) -> Unfolded:
         """The coefficients, log prior density and latent sites at `z`."""
         return self.prior.unfold(self.center + self.basis @ z)
+
+    def unfold_rows(self, z: Floats) -> "UnfoldedRows":
+        """The same for positions (rows, dimension)."""
+        found = _unfold_rows(self.prior, self.center + z @ self.basis.T)
+        return UnfoldedRows(*jax.tree.map(np.array, found))
 
     def potential(self, z: jax.Array) -> jax.Array:
         theta, log_prior, _ = self.unfold(z)
@@ -65,9 +82,37 @@ class Spread(NamedTuple):
         shrunk = weight * covariance + (1 - weight) * np.diag(np.diag(covariance))
         return cls(positions.mean(axis=0), np.linalg.cholesky(shrunk))
 
+    @classmethod
+    def matching(cls, positions: Floats, gradients: Floats) -> "Spread":
+        """From positions and the potential's gradients there, each (count, dimension).
+
+        For a Gaussian with covariance S, `S Cov(gradients) S = Cov(positions)` in any sample, so far fewer draws
+        fix S than their covariance alone needs (Seyboldt, Carlson and Carpenter, the sampler nutpie).
+        """
+        count, dimension = positions.shape
+        scales = ((positions.var(axis=0) + _JITTER) / (gradients.var(axis=0) + _JITTER)) ** 0.25
+        weight = _PRIOR_DRAWS * dimension / count
+        of_positions = _correlated(positions / scales, weight)
+        of_gradients = _correlated(gradients * scales, weight)
+        half = _power(of_gradients, 0.5)
+        inverse_half = _power(of_gradients, -0.5)
+        covariance = inverse_half @ _power(half @ of_positions @ half, 0.5) @ inverse_half
+        return cls(positions.mean(axis=0), scales[:, None] * _power(covariance, 0.5))
+
     def whiten(self, positions: Floats) -> Floats:
         """Positions (count, dimension) in the coordinates of `Target.moved(mean, root)`."""
         return np.linalg.solve(self.root, (positions - self.mean).T).T
+
+
+def _correlated(rows: Floats, weight: float) -> Floats:
+    """Their covariance, with some weight on the identity for the directions that they do not span."""
+    return np.atleast_2d(np.cov(rows.T)) + weight * np.eye(rows.shape[1])
+
+
+def _power(matrix: Floats, exponent: float) -> Floats:
+    """Of a positive definite matrix."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, _LEAST_PRECISION) ** exponent @ vectors.T
 
 
 _value_and_gradient = jax.jit(jax.value_and_grad(Target.potential, 1))
@@ -84,7 +129,7 @@ def locate(likelihood: LogLikelihood, prior: Prior, guess: Quadratic) -> tuple[T
 
     The search begins from `guess`, an approximation of the likelihood.
     """
-    target = _first_target(likelihood, prior, guess)
+    target = first_target(likelihood, prior, guess)
     potential, _ = potential_at(target, np.zeros(prior.dimension))
     if not np.isfinite(potential):
         raise EstimationError("The posterior density is not finite near the estimate. Check the priors.")
@@ -98,7 +143,7 @@ def locate(likelihood: LogLikelihood, prior: Prior, guess: Quadratic) -> tuple[T
     return target, _looks_gaussian(target)
 
 
-def _first_target(likelihood: LogLikelihood, prior: Prior, guess: Quadratic) -> Target:
+def first_target(likelihood: LogLikelihood, prior: Prior, guess: Quadratic) -> Target:
     """Centred on the guess, and whitened by its precision together with a rough one for the prior."""
     errors = 1 / np.sqrt(np.diag(guess.precision) + _LEAST_PRECISION)
     center, slope = prior.fold(guess.center, margin=errors)

@@ -17,6 +17,7 @@ from pgmdep.ground.labels import Labels
 from pgmdep.inference.latent.law import HiddenLaw
 from pgmdep.inference.partition.annealing import anneal
 from pgmdep.inference.solution import Estimate
+from pgmdep.kernels.codings.interfaces import NaturalMap
 from pgmdep.kernels.codings.lookup import is_log_linear, joint_of
 from pgmdep.kernels.conditional.moments import Moments
 from pgmdep.kernels.elimination.exact import Elimination, TooWide
@@ -90,15 +91,11 @@ class Likelihood:
         """Also for what no `theta` changes: the variables, the cliques and the work of a sweep."""
         return self.at(np.zeros(self.layout.size))
 
-    @property
-    def joint(self) -> Energy:
-        """The one energy of all modelled variables. Raises `NotLogLinear` if there is none."""
-        return self._joint.log_linear()
-
-    @property
-    def latent(self) -> Energy | None:
-        """Likewise that of the hidden ones given the rest, if any is hidden."""
-        return None if self._latent is None else self._latent.log_linear()
+    @cached_property
+    def natural(self) -> tuple["Likelihood", NaturalMap]:
+        """The same as a log-linear function of the natural parameters, and the map from `theta` to those."""
+        ground, parameters = self._joint.natural_form()
+        return self if ground is self.ground else Likelihood(ground, self.labels), parameters
 
     def bend(self, theta: Floats, residuals: Floats) -> Floats:
         """What the Hessian gains because the unary logits are not linear in `theta`. Only its free part is filled.
@@ -168,19 +165,15 @@ class ExactLikelihood:
         joint, latent = likelihood.at_zero
         self.joint = Elimination(joint, cost, evaluations=_EVALUATIONS)
         self.latent = None if latent is None else Elimination(latent, cost, evaluations=_EVALUATIONS)
-        self._likelihood = likelihood
+        self.likelihood = likelihood
         self._at_zero = Eliminations.of(self.joint, self.latent)
-
-    @property
-    def linear(self) -> Floats:
-        """The statistics that no hidden label changes. Raises `NotLogLinear` if they move with `theta`."""
-        return self._on(Energies(self._likelihood.joint, self._likelihood.latent)).linear
 
     def at(self, theta: Floats) -> Eliminations:
         """The plans, on the energies at `theta`."""
-        return self._on(self._likelihood.at(theta))
+        return self.on(self.likelihood.at(theta))
 
-    def _on(self, energies: Energies) -> Eliminations:
+    def on(self, energies: Energies) -> Eliminations:
+        """The plans, on other energies with the same cliques."""
         if energies.joint is self.joint.energy:
             return self._at_zero
         latent = None
@@ -209,13 +202,13 @@ class ExactLikelihood:
             value = value + hidden.value
             gradient = gradient + hidden.gradient
             curvature = curvature - hidden.curvature
-        if not self._likelihood.is_log_linear:
-            curvature = curvature - self._likelihood.bend(theta, self._residuals(here, theta))
+        if not self.likelihood.is_log_linear:
+            curvature = curvature - self.likelihood.bend(theta, self._residuals(here, theta))
         return Moments(float(value - joint.value), gradient - joint.gradient, curvature)
 
     def _residuals(self, here: Eliminations, theta: Floats) -> Floats:
         """E[y | known] - E[y], shape (K - 1, modelled variables)."""
-        labels = self._likelihood.labels
+        labels = self.likelihood.labels
         chances = np.eye(here.joint.energy.classes)[labels.start(1)[:, 0]]
         if here.latent is not None:
             chances[labels.hidden[labels.modelled]] = here.latent.marginals(theta)

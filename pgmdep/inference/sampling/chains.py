@@ -108,7 +108,7 @@ class ClusterChains(GibbsChains):
     def aim(self, theta: Floats, energy: Energy | None = None) -> None:
         super().aim(theta, energy)
         rows = np.atleast_2d(theta)
-        self._logits = np.stack([self.energy.unary.logits(row) for row in rows], axis=-1)
+        self._logits = self.energy.unary.logits_by_column(rows.T)
         self._strengths = self.energy.strengths(rows.T)
 
     def advance(self, draws: int, thin: int, heat: Floats | None = None) -> Classes:

@@ -24,8 +24,8 @@ from scipy import sparse, special
 from pgmdep.ground.cliques import Group
 from pgmdep.ground.field import LinearField
 from pgmdep.ground.form import Ground
-from pgmdep.kernels.codings.centered_shift import Shift
-from pgmdep.kernels.codings.interfaces import Conditionals, Joint, NotLogLinear
+from pgmdep.kernels.codings.centered_shift import Shift, shifted_form
+from pgmdep.kernels.codings.interfaces import Conditionals, Joint, NaturalForm
 from pgmdep.kernels.conditional.building import build_design
 from pgmdep.kernels.conditional.density import DeviceConditionals
 from pgmdep.kernels.conditional.design import Design
@@ -57,11 +57,8 @@ class CenteredJoint(Joint):
     def energy(self, theta: Floats) -> Energy:
         return build_energy(tangent(self.ground, theta), self.labels)
 
-    def log_linear(self) -> Energy:
-        raise NotLogLinear(
-            "The centred coding is not log-linear, so its likelihood is not available. Use pg.mple, "
-            "pg.nuts with likelihood='calibrated', or coding='spin'."
-        )
+    def natural_form(self) -> NaturalForm:
+        return shifted_form(self.ground, self.labels.modelled)
 
     def batch_size(self, wanted: int) -> int:
         return 1

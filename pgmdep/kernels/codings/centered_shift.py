@@ -6,17 +6,22 @@ its slope there is just this mean. So one gradient gives it for all variables.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy import sparse
 
 from pgmdep.ground.cliques import Group
 from pgmdep.ground.form import Ground
 from pgmdep.ground.labels import Labels
+from pgmdep.ground.layout import Block
+from pgmdep.kernels.codings.interfaces import NaturalForm
 from pgmdep.kernels.conditional.building import build_design
 from pgmdep.kernels.conditional.density import DeviceDesign
+from pgmdep.kernels.device import place
 from pgmdep.support.arrays import bucket, pad
 from pgmdep.support.types import AnyArray, Mask
 
@@ -76,3 +81,36 @@ class Shift(NamedTuple):
 
         chances = jax.nn.sigmoid(self.field.logits(theta)[0])
         return -jax.grad(mean_energy)(chances)[None, self.variables]
+
+
+class _WithShifts(NamedTuple):
+    """`theta`, followed by the shift of each variable and of the padding."""
+
+    shift: Shift
+
+    def __call__(self, theta: jax.Array) -> jax.Array:
+        return jnp.append(theta, self.shift(theta))
+
+
+def shifted_form(ground: Ground, modelled: Mask) -> NaturalForm:
+    """The plain ground form in which each modelled variable's shift is one more coefficient of the field."""
+    shift = Shift.of(ground, modelled)
+    count = len(shift.variables)
+    variables = np.flatnonzero(modelled)
+    cells = variables, np.arange(len(variables))
+    indicators = sparse.csr_array((np.ones(len(variables)), cells), (len(modelled), count))
+    field = ground.field
+    layout = ground.layout
+    columns = indicators if field.sparse is None else sparse.hstack([field.sparse, indicators], format="csr")
+    index = np.vstack([field.index, layout.size + np.arange(count)[:, None]])
+    block = Block("shift", layout.size, {"variable": tuple(range(count))}, partial(np.ones, count))
+    longer = replace(
+        layout,
+        blocks=(*layout.blocks, block),
+        fixed=np.pad(layout.fixed, (0, count)),  # no estimator moves them by themselves
+        lower=np.pad(layout.lower, (0, count), constant_values=-np.inf),
+        upper=np.pad(layout.upper, (0, count), constant_values=np.inf),
+        means=np.pad(layout.means, [(0, 0), (0, count)]),
+    )
+    plain = replace(ground, field=replace(field, sparse=columns, index=index), layout=longer, coding="plain")
+    return NaturalForm(plain, _WithShifts(place(shift)))

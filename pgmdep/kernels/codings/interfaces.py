@@ -5,7 +5,9 @@ Under others each holds only at the `theta` that it was made for. Code that asks
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Protocol
+
+import jax
 
 from pgmdep.ground.form import Ground
 from pgmdep.ground.labels import Labels
@@ -13,12 +15,20 @@ from pgmdep.kernels.conditional.building import build_design
 from pgmdep.kernels.conditional.density import DeviceConditionals
 from pgmdep.kernels.conditional.design import Design
 from pgmdep.kernels.joint.energy import Energy
-from pgmdep.support.errors import ModelError
 from pgmdep.support.types import Floats
 
 
-class NotLogLinear(ModelError):
-    """A method needs the log-probability to be linear in the coefficients, and it is not."""
+class NaturalMap(Protocol):
+    """A pytree that gives the natural parameters `eta` from `theta`."""
+
+    def __call__(self, theta: jax.Array) -> jax.Array: ...
+
+
+class NaturalForm(NamedTuple):
+    """A ground form that is log-linear in its coefficients `eta`, and is the model where `eta = parameters(theta)`."""
+
+    ground: Ground
+    parameters: NaturalMap
 
 
 class Conditionals(ABC):
@@ -70,12 +80,8 @@ class Joint(ABC):
         """An energy that is right at `theta`. Its cliques are the same at every `theta`."""
 
     @abstractmethod
-    def log_linear(self) -> Energy:
-        """The one energy that is right at every `theta`.
-
-        Raises:
-            NotLogLinear: If there is none.
-        """
+    def natural_form(self) -> NaturalForm:
+        """The model as a curve through a log-linear family, whose one energy serves every `theta`."""
 
     @abstractmethod
     def batch_size(self, wanted: int) -> int:

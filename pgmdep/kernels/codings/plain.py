@@ -1,8 +1,11 @@
 """The spin, binary and K-class codings. They differ only in the ground form's arrays, and are linear in `theta`."""
 
 from functools import cached_property
+from typing import NamedTuple
 
-from pgmdep.kernels.codings.interfaces import Conditionals, Joint
+import jax
+
+from pgmdep.kernels.codings.interfaces import Conditionals, Joint, NaturalForm
 from pgmdep.kernels.conditional.density import DeviceConditionals
 from pgmdep.kernels.conditional.design import Design
 from pgmdep.kernels.joint.conditioning import build_energy
@@ -27,6 +30,11 @@ class PlainConditionals(Conditionals):
         return DeviceConditionals.of(design.merged() if merge else design)
 
 
+class _Identity(NamedTuple):
+    def __call__(self, theta: jax.Array) -> jax.Array:
+        return theta
+
+
 class PlainJoint(Joint):
     """One energy, built when it is first needed."""
 
@@ -39,8 +47,8 @@ class PlainJoint(Joint):
     def energy(self, theta: Floats) -> Energy:
         return self._energy
 
-    def log_linear(self) -> Energy:
-        return self._energy
+    def natural_form(self) -> NaturalForm:
+        return NaturalForm(self.ground, _Identity())
 
     def batch_size(self, wanted: int) -> int:
         return wanted

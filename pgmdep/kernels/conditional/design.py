@@ -151,6 +151,16 @@ class Design:
             logits += (self.sparse @ coefficients[width:]).T
         return logits if self.offset is None else logits + self.offset
 
+    def logits_by_column(self, thetas: Floats) -> Floats:
+        """At each column of `thetas`, shape (K - 1, rows, columns)."""
+        coefficients = self.gain.T[..., None] * thetas[self.index.T]
+        width = self.dense.shape[1]
+        logits = self.dense @ coefficients[:, :width]
+        if self.sparse is not None:
+            for of_class, own in zip(logits, coefficients[:, width:]):
+                of_class += self.sparse @ own
+        return logits if self.offset is None else logits + self.offset[..., None]
+
     def pointwise(self, theta: Floats) -> Floats:
         """The log-probability of each row's label."""
         logits = self.logits(theta)

@@ -138,7 +138,7 @@ class Slots:
         """The values of an energy with these cliques. `theta` has one column, or one for each chain."""
         columns = theta.shape[1]
         unary = np.zeros((energy.classes - 1, self.length, columns))
-        unary[:, self.position] = np.stack([energy.unary.logits(column) for column in theta.T], axis=-1)
+        unary[:, self.position] = energy.unary.logits_by_column(theta)
         if self._has_equal_bonds:
             (group,) = energy.bonds
             common = group.features[0, 0, 0] @ theta[group.span]

@@ -1,0 +1,1 @@
+"""The true posterior by simulation: reweighting for few coefficients, and Langevin dynamics for many."""

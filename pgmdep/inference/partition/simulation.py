@@ -1,0 +1,87 @@
+"""What simulated labels say of the likelihood, at many parameter values at once.
+
+In the natural parameters `eta`, which for most codings are `theta` itself,
+
+    log-likelihood = linear . eta + log Z(eta | known labels) - log Z(eta)
+
+The first log Z is there only where labels are hidden. The gradient of either is the mean of the statistics under
+its law, so each has an `Ensemble` of chains.
+"""
+
+import jax
+import numpy as np
+
+from pgmdep.inference.partition.likelihood import Likelihood
+from pgmdep.inference.sampling.chains import KINDS
+from pgmdep.inference.sampling.ensemble import Ensemble
+from pgmdep.kernels.codings.interfaces import NaturalMap
+from pgmdep.support.types import Floats
+
+
+class Simulation:
+    """Chains for each law, `width` of them. `roams` is as in `Ensemble`.
+
+    Attributes:
+        natural: The likelihood as a function of `eta`.
+        parameters: Gives `eta` from `theta`.
+        signs: With which each ensemble's log Z enters.
+    """
+
+    def __init__(self, likelihood: Likelihood, width: int, rng: np.random.Generator, *, roams: bool) -> None:
+        self.natural, self.parameters = likelihood.natural
+        self.width = width
+        joint, latent = self.natural.at_zero
+        self.linear = joint.statistics(joint.labels.start(1))[0, :-1]
+        self.ensembles = [Ensemble(joint, width, rng, roams=roams)]
+        self.signs = [-1.0]
+        if latent is not None:
+            self.linear -= latent.statistics(latent.labels.start(1))[0, :-1]
+            self.ensembles.append(Ensemble(latent, width, rng, roams=roams))
+            self.signs.append(1.0)
+
+    @property
+    def method(self) -> str:
+        """How the model's labels were drawn."""
+        ensemble = self.ensembles[0]
+        return f"{ensemble.thin} steps of {ensemble.kind} apart"
+
+    @property
+    def effort(self) -> int:
+        """About the sweeps in one interval of every law's chains."""
+        return sum(KINDS[ensemble.kind].cost * ensemble.thin for ensemble in self.ensembles)
+
+    def etas(self, thetas: Floats) -> Floats:
+        """A row for each."""
+        return np.asarray(_map_rows(self.parameters, thetas))
+
+    def check(self, thetas: Floats) -> None:
+        """Make sure that the chains mix at these rows, of which there are half as many as chains."""
+        for ensemble in self.ensembles:
+            ensemble.check(self.etas(thetas))
+
+    def scores(self, thetas: Floats, intervals: int) -> Floats:
+        """Each law's share of an unbiased gradient in `theta`: shape (laws, rows, chains per row, coefficients)."""
+        by_chain = np.repeat(self.etas(thetas), self.width // len(thetas), axis=0)
+        shares = [
+            sign * ensemble.step(by_chain, intervals) for sign, ensemble in zip(self.signs, self.ensembles)
+        ]
+        shares[0] += self.linear
+        in_eta = np.reshape(shares, (len(shares), len(thetas), -1, len(self.linear)))
+        return np.asarray(_pull_back(self.parameters, thetas, in_eta))
+
+
+@jax.jit
+def _map_rows(parameters: NaturalMap, thetas: jax.Array) -> jax.Array:
+    return jax.vmap(lambda theta: parameters(theta))(thetas)
+
+
+@jax.jit
+def _pull_back(parameters: NaturalMap, thetas: jax.Array, gradients: jax.Array) -> jax.Array:
+    """Gradients (laws, rows, chains, eta) as gradients in each row's `theta`."""
+
+    def one(theta: jax.Array, gradient: jax.Array) -> jax.Array:
+        return jax.grad(lambda at: parameters(at) @ gradient)(theta)
+
+    by_chain = jax.vmap(one, (None, 0))
+    by_row = jax.vmap(by_chain)
+    return jax.vmap(by_row, (None, 0))(thetas, gradients)
