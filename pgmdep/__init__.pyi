@@ -47,5 +47,6 @@ from .verbs.estimate import mle as mle
 from .verbs.estimate import mple as mple
 from .verbs.generate import log_partition as log_partition
 from .verbs.generate import simulate as simulate
+from .verbs.prior import prior_predictive as prior_predictive
 
 __version__: str

@@ -3,6 +3,8 @@
 import argparse
 import runpy
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,7 @@ def _demo() -> pg.Comparison:
             "mple": pg.mple(model, plants, seed=0),
             "mle": pg.mle(model, plants, seed=0),
             "nuts": pg.nuts(model, plants, seed=0),
+            "true": pg.nuts(model, plants, likelihood="true", seed=0),
         }
     )
 
@@ -97,10 +100,8 @@ def _results(model: pg.MarkovNetwork, net: pg.Network, options: argparse.Namespa
     columns = "all" if "all" in options.keep else options.keep
     results = {}
     for method in options.method or default_methods:
-        # A true posterior has no choice of intervals.
-        intervals = {} if method == "exchange" else {"robust": options.robust}
         try:
-            results[method] = getattr(pg, method)(model, net, seed=options.seed, **intervals)
+            results[method] = _estimator(method, options.robust)(model, net, seed=options.seed)
         except pg.EstimationError as error:
             if not has_fallback or method == "nuts":
                 raise
@@ -109,6 +110,15 @@ def _results(model: pg.MarkovNetwork, net: pg.Network, options: argparse.Namespa
         if options.save is not None:
             results[method].save(options.save / f"{method}.pgm", columns=columns)
     return results
+
+
+def _estimator(method: str, robust: bool | str) -> Callable[..., pg.Result]:
+    """A true posterior has no choice of intervals."""
+    if method == "true":
+        return partial(pg.nuts, likelihood="true")
+    if method == "exchange":
+        return pg.exchange
+    return partial(getattr(pg, method), robust=robust)
 
 
 def _default_methods(model: pg.MarkovNetwork) -> list[str]:

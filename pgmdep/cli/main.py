@@ -46,14 +46,14 @@ def _add_fit_options(fit: argparse.ArgumentParser) -> None:
     fit.add_argument(
         "--method",
         action="append",
-        choices=["mple", "mle", "nuts", "exchange"],
+        choices=["mple", "mle", "nuts", "true", "exchange"],
         help="may be repeated (default: mple and nuts)",
     )
     fit.add_argument(
         "--robust",
         default="auto",
         type=lambda text: {"true": True, "false": False}.get(text.lower(), text),
-        help="when intervals are widened: auto (default), true, false, or a column of clusters; not for exchange",
+        help="when to widen intervals: auto (default), true, false, or a column of clusters; not for true or exchange",
     )
     fit.add_argument("--seed", type=int, default=0)
     fit.add_argument(

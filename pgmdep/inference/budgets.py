@@ -41,8 +41,14 @@ FEW_HIDDEN = 4096
 """Hidden labels, up to which that many chains take less time than compiling the sweeps anew for one."""
 ANNEALING_RUNS = Budget(2**21, 16, 64)
 """In each direction. Sixteen are the fewest whose spread gives a usable error."""
+EVIDENCE_RUNS = Budget(2**22, 16, 256)
+"""The same for the evidence, whose error on a small network is mostly theirs."""
+EVIDENCE_CHAINS = Budget(2**23, 16, 128)
+"""That go between the posterior's centre and each point of the evidence."""
 
 # Draws and steps.
+EVIDENCE_STEPS = Budget(2**33, 2048, 65_536)
+"""Of those chains in each direction, all told: up to about 20 seconds."""
 CHECK_DRAWS = Budget(2**26, 32, 64)
 """Of each chain in one round of the check of mixing. Fewer than 32 cannot show a correlation time."""
 MARGINAL_DRAWS = Budget(4e9, 512, 4096)
@@ -96,6 +102,10 @@ EXACT_JUDGE_COST = 1e8
 """To choose among optima, where a rough score would do nearly as well."""
 EXACT_MLE_COST = 5e8
 """Times the free coefficients: about 15 seconds' fit."""
+QUICK_PRIOR_COST = 2e8
+"""Summed over a prior's draws: about what chains would take."""
+SLOW_PRIOR_COST = 2e9
+"""Summed over those at which no chain mixes: some seconds."""
 QUICK_NUTS_COST = 3e5
 """Up to about 20 seconds of NUTS, which is what a simulated posterior of many coefficients takes."""
 EXACT_NUTS_COST = 1e6

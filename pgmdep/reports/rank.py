@@ -4,6 +4,7 @@
     bic  = -2 log L + p log n
     clic = -2 log PL + 2 trace(J H^-1)
     loo  = -2 sum_i log p(y_i | the other labels, with y_i left out of the fit)
+    evidence = -2 log of the integral of L over the prior
 
 L is the likelihood and PL the pseudo-likelihood, of n responses with p free coefficients. H is the curvature of
 log PL and J the variance of its gradient (Varin and Vidoni, 2005). If any fit's intervals were widened, J is taken
@@ -36,6 +37,7 @@ _NEEDS: dict[str, type] = {
     "bic": LikelihoodFit,
     "clic": PseudoLikelihoodFit,
     "loo": Posterior,
+    "evidence": Posterior,
 }
 """The kind of result that each criterion needs, in the order in which `"auto"` tries them."""
 _MAX_POINTWISE_VALUES = 2**27  # draws times responses: 1 GiB in double precision
@@ -45,12 +47,14 @@ _DRAWS_RANGE = (100, 4000)
 class _Score(NamedTuple):
     """A criterion's value, and the effective number of parameters that it charges for.
 
-    `pointwise` has each response's log-probability, where the criterion is a sum of those.
+    `pointwise` has each response's log-probability, where the criterion is a sum of those. `error` is the
+    value's Monte Carlo error, where the criterion has no other.
     """
 
     value: float
     parameters: float
     pointwise: Floats | None = None
+    error: float | None = None
 
 
 @verb()
@@ -60,18 +64,20 @@ def rank(results: Mapping[str, Result], *, by: str = "auto") -> pd.DataFrame:
     Args:
         results: Results by name, all from one kind of estimator and of the same responses.
         by: `"aic"` or `"bic"` for `mle` fits; `"clic"`, the composite-likelihood criterion (Varin and Vidoni,
-            2005), for `mple` fits; `"loo"`, each node predicted from the others, for posteriors. `"auto"`
-            takes the first that suits the results.
+            2005), for `mple` fits; `"loo"`, each node predicted from the others, for posteriors; `"evidence"`,
+            minus twice `log_evidence`, for true posteriors. `"auto"` takes the first that suits the results.
 
     Returns:
         A row per result, with the criterion, `delta` from the best, its standard error `delta_se`, Akaike's `weight`,
         and the effective `parameters`. If any fit's intervals were widened, all are charged for more parameters.
+        By evidence, `delta` is twice the log Bayes factor, `weight` is the model's posterior probability from equal
+        odds, and `delta_se` is the Monte Carlo error.
 
     Raises:
         ModelError: If the criterion does not suit all the results, a fit is penalised or neural, or a result
-            that is not from `mle` imputes labels.
+            imputes labels under `"clic"` or `"loo"`.
         DataError: If the results explain different responses.
-        EstimationError: If the log-likelihood of an `mle` fit cannot be computed.
+        EstimationError: If the log-likelihood of an `mle` fit, or the evidence, cannot be computed.
 
     Warns:
         ResultWarning: If `"loo"` is unreliable, because a response's importance weights have a Pareto k above 0.7.
@@ -99,6 +105,9 @@ def _errors(results: list[Result], scores: list[_Score]) -> Floats:
     pointwise = [score.pointwise for score in scores if score.pointwise is not None]
     if len(results) == 1:
         return np.zeros(1)
+    simulation = np.array([score.error for score in scores if score.error is not None])
+    if len(simulation):
+        return np.append(0, np.hypot(simulation[1:], simulation[0]))
     unknown = np.append(0, np.full(len(results) - 1, np.nan))  # the ranking stands without them
     if any(result.solved.solution.is_shared for result in results):
         return unknown
@@ -155,9 +164,12 @@ def _same(one: pd.Series, other: pd.Series) -> bool:
 def _score(name: str, result: Result, criterion: str, widened: bool) -> _Score:
     if isinstance(result, LikelihoodFit):
         return _information_criterion(result, criterion, widened)
+    if isinstance(result, Posterior) and criterion == "evidence":
+        return _evidence(name, result)
     if result.solved.problem.labels.has_hidden:
         raise ModelError(
-            f"{name!r} imputes labels, so its conditionals rest on its own model. Rank mle fits instead."
+            f"{name!r} imputes labels, so its conditionals rest on its own model. Rank mle fits, or true posteriors "
+            "by='evidence'."
         )
     if isinstance(result, PseudoLikelihoodFit):
         return _clic(name, result, widened)
@@ -186,6 +198,15 @@ def _clic(name: str, fit: PseudoLikelihoodFit, widened: bool) -> _Score:
     problem = fit.solved.problem
     scores = design_at(problem.ground, problem.labels, solution.theta).pointwise(solution.theta)
     return _Score(2 * parameters - 2 * fit.log_pseudolikelihood, parameters, scores + problem.surplus)
+
+
+def _evidence(name: str, posterior: Posterior) -> _Score:
+    if not posterior.is_true:
+        raise ModelError(
+            f"{name!r} is not a true posterior, so it has no evidence. Fit it with likelihood='true'."
+        )
+    value, error, _ = posterior.log_evidence
+    return _Score(-2 * value, len(posterior.solved.layout.free), error=2 * error)
 
 
 def _loo(name: str, posterior: Result) -> _Score:

@@ -15,7 +15,7 @@ from pgmdep.compiler.problem import Problem
 from pgmdep.ground.layout import Layout
 from pgmdep.inference.solution import Draws
 from pgmdep.results.hyperparameters import without_helpers
-from pgmdep.support.types import Floats
+from pgmdep.support.types import Classes, Floats
 
 _SAMPLE = ("chain", "draw")
 
@@ -25,8 +25,6 @@ def build_idata(problem: Problem, draws: Draws, extras: Mapping[str, NDArray[Any
 
     Each of those is an array (chains, draws, responses), but for `"prior"`, whose last axis is `theta`.
     """
-    import xarray
-
     layout = problem.ground.layout
     labels = problem.labels
     groups = {
@@ -36,6 +34,24 @@ def build_idata(problem: Problem, draws: Draws, extras: Mapping[str, NDArray[Any
     }
     for name, values in extras.items():
         groups[name] = _coefficients(layout, values) if name == "prior" else _by_label(problem, values)
+    return _container(groups)
+
+
+def build_prior_idata(problem: Problem, draws: Draws, labellings: Classes) -> Any:
+    """The same for draws from the prior, with a labelling (chains, draws, responses) at each."""
+    layout = problem.ground.layout
+    return _container(
+        {
+            "prior": _prior_sites(layout, draws.sites) | _coefficients(layout, draws.theta),
+            "sample_stats_prior": _by_site(draws.statistics),
+            "prior_predictive": _by_label(problem, labellings),
+        }
+    )
+
+
+def _container(groups: dict[str, dict[str, Any]]) -> Any:
+    import xarray
+
     spelling = _spelling(groups.values())
     return xarray.DataTree.from_dict({name: _dataset(group, spelling) for name, group in groups.items()})
 

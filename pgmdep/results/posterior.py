@@ -8,9 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pgmdep.compiler.problem import Problem
 from pgmdep.ground.layout import Block, Layout
+from pgmdep.inference.bayes.evidence import log_evidence
+from pgmdep.inference.bayes.improper import is_proper
+from pgmdep.inference.bayes.priors import build_prior
 from pgmdep.inference.optimize.ridge import DEGREES, SCALE
+from pgmdep.inference.partition.likelihood import Likelihood
 from pgmdep.inference.sampling.diagnostics import rank_diagnostics
+from pgmdep.inference.solution import Draws, Estimate
 from pgmdep.model.hierarchies import Hierarchy
 from pgmdep.results.convergence import convergence_problems
 from pgmdep.results.hyperparameters import Hyperparameters, hyperparameters
@@ -18,14 +24,17 @@ from pgmdep.results.idata import build_idata
 from pgmdep.results.result import Result
 from pgmdep.results.solved import Solved
 from pgmdep.storage.records import PosteriorRecord
+from pgmdep.support.errors import ModelError
 from pgmdep.support.types import Floats
+
+_METHODS = {"exchange": "exchange algorithm", "simulated": "true posterior, by simulation"}
 
 
 class Posterior(Result):
     """What `pg.nuts` and `pg.exchange` return. `params` and `summary()` give posterior means.
 
     Attributes:
-        likelihood: `"calibrated"`, `"pseudo"`, `"exact"` or `"exchange"`.
+        likelihood: `"calibrated"`, `"pseudo"`, or for the true posterior `"exact"`, `"simulated"` or `"exchange"`.
     """
 
     def __init__(self, solved: Solved, groups: dict[str, NDArray[Any]]) -> None:
@@ -37,8 +46,7 @@ class Posterior(Result):
         self._coefficients = solved.reported.draws  # (chains, draws, coefficients), in the user's units
         self._remark = solution.remarks["likelihood"]
         self._groups = groups
-        is_exchange = self.likelihood == "exchange"
-        method = "exchange algorithm" if is_exchange else f"NUTS, {self.likelihood} likelihood"
+        method = _METHODS.get(self.likelihood, f"NUTS, {self.likelihood} likelihood")
         super().__init__(solved, method, {"likelihood": f"{self.likelihood}: {self._remark}"})
 
     def _interval(self, level: float) -> Floats:
@@ -84,6 +92,29 @@ class Posterior(Result):
         return pd.DataFrame({"r_hat": r_hat, "ess": sizes}, names)
 
     @property
+    def is_true(self) -> bool:
+        """Whether it is the posterior under the likelihood itself, and not under a pseudo-likelihood."""
+        return self.likelihood not in ("calibrated", "pseudo")
+
+    @cached_property
+    def log_evidence(self) -> Estimate:
+        """The log marginal likelihood of a true posterior, as `.value` with its Monte Carlo error `.se`.
+
+        It is the probability of the responses, averaged over the prior, so it depends on how wide the prior is. It is
+        computed from the draws when it is first read, which takes about as long as they did.
+
+        Raises:
+            ModelError: If the posterior is not a true one, or a prior is improper.
+            EstimationError: If the draws are too few for the posterior's shape, or the labels do not mix.
+        """
+        if not self.is_true:
+            raise ModelError(
+                f"The evidence needs the true likelihood, and this posterior's is {self.likelihood!r}. "
+                "Fit it with likelihood='true'."
+            )
+        return _log_evidence(self.solved.problem, self._draws)
+
+    @property
     def converged(self) -> bool:
         """Whether R-hat is at most 1.01, each chain gave 100 effective draws, and none diverged."""
         return not convergence_problems(self.diagnostics, self._draws)
@@ -117,6 +148,16 @@ class Posterior(Result):
         `predictive` asked for. Fixed coefficients are left out, and labels are class numbers.
         """
         return build_idata(self.solved.problem, self._draws, self._groups)
+
+
+@verb(title="evidence")
+def _log_evidence(problem: Problem, draws: Draws, progress: bool | None = None) -> Estimate:
+    """A verb of its own, since it runs after `nuts` has returned. The same draws always give the same value."""
+    prior = build_prior(problem.ground.layout)
+    if not is_proper(prior):
+        raise ModelError("The evidence needs proper priors, with no numpyro.factor or observed site in them.")
+    found = log_evidence(Likelihood(problem.ground, problem.labels), prior, draws, generator())
+    return found._replace(value=found.value + float(problem.surplus.sum()))
 
 
 def _spread(values: Floats, level: float) -> Floats:

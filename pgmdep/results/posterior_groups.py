@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from pgmdep.compiler.problem import Problem
 from pgmdep.inference.bayes.priors import Prior
 from pgmdep.inference.latent.leave_one_out import pointwise
-from pgmdep.inference.sampling.predictive import Predictive
+from pgmdep.inference.sampling.labellings import posterior_labellings, prior_labellings
 from pgmdep.support import limits
-from pgmdep.support.errors import ModelError
-from pgmdep.support.types import Floats
+from pgmdep.support.errors import ModelError, warn
+from pgmdep.support.types import Floats, Mask
 
 _PRIOR_DRAWS = 200  # each costs a labelling of the network
 _BYTES_PER_VALUE = 8
@@ -49,12 +49,22 @@ def extra_groups(
         groups["log_likelihood"] = pointwise(ground, labels, thetas, rng).reshape(shape) + problem.surplus
     if predictive:
         is_response = labels.responses[labels.modelled]
-        prior_thetas = prior.draw(_PRIOR_DRAWS, rng)
-        posterior_law = Predictive(ground, labels, thetas)
-        prior_law = Predictive(ground, labels, prior_thetas)
-        from_posterior = posterior_law.one_each(posterior_law.plan(rng), rng)
+        from_posterior = posterior_labellings(ground, labels, thetas, rng)
         groups["posterior_predictive"] = from_posterior[:, is_response].reshape(shape)
-        groups["prior"] = prior_law.thetas[None]
-        from_prior = prior_law.one_each(prior_law.unchecked_plan(), rng)
+        prior_thetas, _ = prior.draw(_PRIOR_DRAWS, rng)
+        from_prior, has_mixed = prior_labellings(ground, labels, prior_thetas, rng)
+        warn_of_unmixed(has_mixed)
+        groups["prior"] = prior_thetas[None]
         groups["prior_predictive"] = from_prior[None, :, is_response]
     return groups
+
+
+def warn_of_unmixed(has_mixed: Mask) -> None:
+    """Say how many of a prior's labellings failed their check."""
+    if not has_mixed.all():
+        warn(
+            f"At {np.count_nonzero(~has_mixed):,} of {len(has_mixed):,} draws from the prior, the dependence is so "
+            "strong that no sampler mixes, so each of their labellings shows just one mode. The prior allows networks "
+            "that are frozen solid. If you do not expect those, narrow it, as in "
+            "pg.Coupling(prior=dist.Normal(0, 0.2))."
+        )

@@ -55,14 +55,16 @@ def nuts(
         net: A `Network` or a networkx graph, with the labels.
         draws: Per chain, at least 8.
         chains: How many chains to run.
-        likelihood: `"calibrated"` is the pseudo-likelihood, rescaled so that its intervals cover;
-            `"pseudo"` is the raw one; `"exact"` goes through the exact partition function. `"auto"` is
-            calibrated where that is valid, else the true posterior: exact, or by the exchange algorithm.
+        likelihood: `"calibrated"` is the pseudo-likelihood, rescaled so that its intervals cover, and `"pseudo"`
+            is the raw one. `"true"` is the likelihood itself, by the quicker of `"exact"` (variable elimination)
+            and `"simulated"` (which checks and prints its own error). `"auto"` is calibrated where that is valid,
+            and else true, as it also is for pooled terms.
         responses: Ids or a mask of the nodes to explain, as in `mple`.
         missing: `"impute"` averages over unlabelled nodes under the model; `"ignore"` drops their cliques.
         robust: Whether a calibrated posterior is checked and widened, as in `mple`. A true posterior is the model's
             own, and under `"auto"` says so if it fails the check. `True` or a column insists on calibration.
-        warmup: Steps per chain. By default 100 where the posterior is nearly Gaussian, else 1,000.
+        warmup: Steps per chain. By default 100 where the posterior is nearly Gaussian, else 1,000. Like
+            `target_accept`, it is NUTS's: a simulated posterior of over 8 coefficients tunes itself.
         target_accept: By default 0.8 and 0.95 in those two cases, or in the second 0.99 under bounds.
         log_likelihood: Add each response's conditional log-probability to `idata`, for `az.loo`.
         predictive: Add the prior, prior predictive and posterior predictive groups to `idata`.
@@ -74,17 +76,18 @@ def nuts(
         The posterior. Its `likelihood` names the one that was used.
 
     Raises:
-        EstimationError: Where calibration is not valid, and the true posterior is out of reach.
+        EstimationError: Where the true posterior is asked for or needed, and is out of reach.
         DataError: If the network lacks what the model reads, or no response has a known label.
         ModelError: If the model, a prior or an option is not valid, the model has a penalised or neural field or
             no free coefficient, or the draws would not fit in memory.
 
     Warns:
-        ResultWarning: If the chains have not converged, or the data cannot choose between two optima.
+        ResultWarning: If the chains have not converged, or the data cannot choose between two optima. Also
+            with `predictive`, if no sampler mixes at some of the prior's draws.
 
     Examples:
         >>> net = pg.Network.from_networkx(nx.path_graph(60)).with_columns(y=np.arange(60) // 5 % 2)
-        >>> posterior = pg.nuts(pg.Ising("y ~ 0"), net, likelihood="exact", seed=0)
+        >>> posterior = pg.nuts(pg.Ising("y ~ 0"), net, likelihood="true", seed=0)
         >>> posterior.converged, bool(posterior.summary().lower["beta"] > 0)
         (True, True)
     """
@@ -113,7 +116,7 @@ def exchange(
     seed: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
-    """Sample the true posterior by the exchange algorithm, for graphs too wide for the exact likelihood.
+    """Sample the true posterior by the exchange algorithm: a slow reference for `nuts(likelihood="true")`.
 
     Each proposal comes with labels that are drawn from the model there, so that the partition function cancels
     (Murray, Ghahramani and MacKay, 2006).

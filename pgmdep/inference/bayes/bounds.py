@@ -43,13 +43,17 @@ class Bounds:
         return np.logical_or(self.has_low, self.has_high)
 
     def contain(self, values: Floats) -> Mask:
-        """Whether each row of `values` (rows, coefficients) is strictly inside."""
-        is_inside = (values > np.asarray(self.low)) & (values < np.asarray(self.high))
-        return np.asarray(is_inside.all(axis=1))
+        """Whether each entry of `values` (rows, coefficients) is strictly inside."""
+        return (values > np.asarray(self.low)) & (values < np.asarray(self.high))
 
     def constrain(self, point: jax.Array) -> tuple[jax.Array, jax.Array]:
         """The coefficients at a point, and the log Jacobian of the map."""
         return _constrain(self, point)
+
+    def points(self, values: Floats) -> Floats:
+        """The point of each row of `values`."""
+        points, _ = jax.vmap(_unconstrain, (None, 0))(self, values)
+        return np.asarray(points)
 
     def unconstrain(self, values: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """The point of `values` once they are moved `margin` inside, and d value / d coordinate there."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgmdep.ground.layout import Layout
-from pgmdep.inference.bayes.priors import build_prior
+from pgmdep.inference.bayes.priors import Prior, build_prior
 from pgmdep.support.errors import ModelError
 
 
@@ -18,12 +18,17 @@ def check_drawable(layout: Layout, predictive: bool) -> None:
         raise ModelError(
             "A prior that is a function cannot draw from an improper distribution. Use a wide proper one."
         ) from error
-    if not predictive:
-        return
+    if predictive and not is_proper(prior):
+        raise ModelError(
+            "Prior predictive labels need draws from the prior, and an improper prior cannot be drawn from. Give a "
+            "proper one, or check the fit with pg.gof."
+        )
+
+
+def is_proper(prior: Prior) -> bool:
+    """Whether it integrates to 1, and its draws follow its density."""
     try:
         prior.draw(1, np.random.default_rng(0))
-    except NotImplementedError as error:
-        raise ModelError(
-            "predictive=True draws from the prior, and an improper prior cannot be drawn from. Give a proper "
-            "one, or leave predictive out and check the fit with pg.gof."
-        ) from error
+    except NotImplementedError:
+        return False
+    return prior.functions.is_normalized

@@ -17,7 +17,7 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 from numpyro.distributions import Distribution, biject_to
-from numpyro.infer.util import constrain_fn, potential_energy
+from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
 from pgmdep.support.errors import ModelError
 from pgmdep.support.types import Ints, Mask
@@ -78,14 +78,35 @@ class PriorFunctions:
         log_density = -potential_energy(model, (), {}, coordinates)
         return log_density, constrain_fn(model, (), {}, coordinates, return_deterministic=True)
 
+    def point(self, sites: dict[str, jax.Array]) -> jax.Array:
+        """The coordinates at which the sites have these values."""
+        latent = {site.name: sites[site.name] for site in self.sites}
+        coordinates = unconstrain_fn(partial(_run_all, self.parts), (), {}, latent)
+        return jnp.concatenate([jnp.ravel(coordinates[site.name]) for site in self.sites])
+
+    @property
+    def is_normalized(self) -> bool:
+        """Whether their density integrates to 1, which a factor or an observed site would undo."""
+        observed = []
+
+        def look() -> None:
+            trace = handlers.trace(handlers.seed(_run_all, 0)).get_trace(self.parts)
+            observed.extend(site.get("is_observed", False) for site in trace.values())
+
+        jax.eval_shape(look)
+        return not any(observed)
+
     def fill(self, values: jax.Array, sites: dict[str, jax.Array]) -> jax.Array:
         """All coefficients' `values`, with the functions' own set to what follows from `sites`."""
         latent = {site.name: sites[site.name] for site in self.sites}
         return self._place(values, handlers.substitute(_run_all, latent)(self.parts))
 
-    def fill_at_random(self, values: jax.Array, key: jax.Array) -> jax.Array:
-        """The same with the sites drawn from their priors."""
-        return self._place(values, handlers.seed(_run_all, key)(self.parts))
+    def fill_at_random(self, values: jax.Array, key: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
+        """The same with the sites drawn from their priors, and the value of every site."""
+        with handlers.trace() as trace:
+            results = handlers.seed(_run_all, key)(self.parts)
+        kept = {name: site for name, site in trace.items() if site["type"] in ("sample", "deterministic")}
+        return self._place(values, results), {name: site["value"] for name, site in kept.items()}
 
     def _by_site(self, point: jax.Array) -> dict[str, jax.Array]:
         ends = np.cumsum([math.prod(site.shape) for site in self.sites])

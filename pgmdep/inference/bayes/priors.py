@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution, constraints
+from scipy import special
 
 from pgmdep.ground.layout import Layout
 from pgmdep.inference.bayes.bounds import Bounds
@@ -26,9 +27,11 @@ from pgmdep.support.errors import ModelError
 from pgmdep.support.types import AnyArray, Floats, Ints, Mask
 
 _INSIDE = 0.01  # log-odds from a bound, on which the unconstrained density vanishes
-# Drawing by rejection gives up if fewer than about one candidate in their product is within the bounds.
-_REJECTION_ROUNDS = 100
-_CANDIDATES_PER_DRAW = 4
+_REJECTION_ROUNDS = 4000  # which serve bounds that hold 1 in 400 of a prior
+# The share within bounds is counted in so many draws, which gives its logarithm to 0.01 if it is a tenth.
+_MASS_ROUNDS = 20
+_MASS_DRAWS = 5000
+_FEWEST_INSIDE = 400  # which give it to 0.05
 
 
 class Unfolded(NamedTuple):
@@ -114,6 +117,34 @@ class Prior:
             point, slope = self.bounds.unconstrain(point, margin[own])
         return np.pad(point, (0, self.functions.dimension)), to_theta[:, own] * slope
 
+    def points(self, thetas: Floats, sites: dict[str, Floats]) -> Floats:
+        """The points of some draws, whose arrays have a row for each."""
+        points = np.linalg.solve(self.to_theta, thetas.T).T[:, np.asarray(self.own)]
+        if self.bounds is not None:
+            points = self.bounds.points(points)
+        if not self.functions:
+            return points
+        return np.hstack([points, _site_points(self.functions, sites)])
+
+    def log_constant(self, rng: np.random.Generator) -> float:
+        """What makes the density of `unfold` integrate to 1. Any bounds' share of the mass is counted in draws."""
+        rate = np.asarray(self.rate)
+        at_zero = (
+            special.gammaln((DEGREES + 1) / 2) - special.gammaln(DEGREES / 2) - np.log(DEGREES * np.pi) / 2
+        )
+        constant = float((at_zero + np.log(rate[rate > 0])).sum())
+        if self.bounds is None:
+            return constant
+        inside = np.zeros(len(self.fixed))
+        for _ in range(_MASS_ROUNDS):
+            inside += (~self._outside(self._draw_own(_MASS_DRAWS, rng))).sum(axis=0)
+        if inside.min() < _FEWEST_INSIDE:
+            raise ModelError("Almost none of the prior lies within the bounds. Give a prior that does.")
+        log_shares = np.log(inside / (_MASS_ROUNDS * _MASS_DRAWS))
+        for positions in self._joint_positions:  # each of which has the share of them all
+            log_shares[positions] /= len(positions)
+        return constant - float(log_shares.sum())
+
     def preference(self, layout: Layout, theta: Floats, precision: Floats) -> float:
         """The log prior at the allowed point nearest to an optimum, less the log-likelihood lost on the way.
 
@@ -126,37 +157,61 @@ class Prior:
         lost = shift @ precision @ shift / 2 if precision.size else 0
         return float(nearest.log_density) - lost
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        """Values of `theta` (count, coefficients) from the prior, by rejection where there are bounds."""
-        kept: list[Floats] = []
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, dict[str, Floats]]:
+        """Values of `theta` (count, coefficients), by rejection where there are bounds, and of the functions' sites."""
+        values = self._draw_own(count, rng)
         for _ in range(_REJECTION_ROUNDS):
-            values = self._draw_unbounded(_CANDIDATES_PER_DRAW * count, rng)
-            if self.bounds is not None:
-                values = values[self.bounds.contain(values[:, self.own])]
-            kept.extend(values)
-            if len(kept) >= count:
-                return np.array(kept[:count]) @ np.asarray(self.to_theta).T
+            is_outside = self._outside(values)
+            if not is_outside.any():
+                values, sites = self._with_functions(values, rng)
+                return values @ np.asarray(self.to_theta).T, sites
+            values = np.where(is_outside, self._draw_own(count, rng), values)
         raise ModelError("Almost none of the prior lies within the bounds, so it cannot be drawn from.")
 
     def draw_functions(self, count: int, rng: np.random.Generator) -> Floats:
         """Values (count, coefficients) in which those of the functions are drawn. Another prior may be improper."""
-        keys = jax.random.split(jax.random.key(rng.integers(2**32)), count)
-        return np.array(_fill_rows(self.functions, jnp.tile(self.fixed, (count, 1)), keys))
+        values, _ = self._with_functions(np.tile(self.fixed, (count, 1)), rng)
+        return values
 
-    def _draw_unbounded(self, count: int, rng: np.random.Generator) -> Floats:
-        keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(self.declared) + 1)
+    def _draw_own(self, count: int, rng: np.random.Generator) -> Floats:
+        """Values (count, coefficients), without regard to the terms' bounds."""
         values = np.tile(self.fixed, (count, 1))
         rate = np.where(self.rate, self.rate, 1)  # those without one are overwritten below
         values[:, self.own] = rng.standard_t(DEGREES, (count, len(self.own))) / rate
-        for declared, key in zip(self.declared, keys):
-            declared.draw_into(values, key)
+        for declared in self.declared:
+            declared.draw_into(values, jax.random.key(rng.integers(2**32)))
+        return values
+
+    def _outside(self, values: Floats) -> Mask:
+        """Mark the entries that are out of bounds, and the others of a multivariate draw that has one."""
+        is_outside = np.zeros(values.shape, bool)
+        if self.bounds is not None:
+            is_outside[:, self.own] = ~self.bounds.contain(values[:, self.own])
+        for positions in self._joint_positions:
+            is_outside[:, positions] = is_outside[:, positions].any(axis=1, keepdims=True)
+        return is_outside
+
+    @property
+    def _joint_positions(self) -> list[Ints]:
+        """The coefficients of each multivariate distribution."""
+        return [each.positions.ravel() for each in self.declared if each.distribution.event_shape]
+
+    def _with_functions(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, dict[str, Floats]]:
         if not self.functions:
-            return values
-        return np.array(_fill_rows(self.functions, values, jax.random.split(keys[-1], count)))
+            return values, {}
+        keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(values))
+        return jax.tree.map(np.array, _fill_rows(self.functions, values, keys))
 
 
 @partial(jax.jit, static_argnums=0)
-def _fill_rows(functions: PriorFunctions, values: AnyArray, keys: jax.Array) -> jax.Array:
+def _site_points(functions: PriorFunctions, sites: dict[str, jax.Array]) -> jax.Array:
+    return jax.vmap(functions.point)(sites)
+
+
+@partial(jax.jit, static_argnums=0)
+def _fill_rows(
+    functions: PriorFunctions, values: AnyArray, keys: jax.Array
+) -> tuple[jax.Array, dict[str, jax.Array]]:
     return jax.vmap(functions.fill_at_random)(jnp.asarray(values), keys)
 
 

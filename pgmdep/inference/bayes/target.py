@@ -41,6 +41,11 @@ class UnfoldedRows(NamedTuple):
     sites: dict[str, Floats]
 
 
+def unfold_points(prior: Prior, points: Floats) -> UnfoldedRows:
+    """What each row of `points` stands for."""
+    return UnfoldedRows(*jax.tree.map(np.array, _unfold_rows(prior, points)))
+
+
 class Target(NamedTuple):
     """A posterior in the coordinates z, where the point is `center + basis @ z`."""
 
@@ -53,10 +58,9 @@ class Target(NamedTuple):
         """The coefficients, log prior density and latent sites at `z`."""
         return self.prior.unfold(self.center + self.basis @ z)
 
-    def unfold_rows(self, z: Floats) -> "UnfoldedRows":
+    def unfold_rows(self, z: Floats) -> UnfoldedRows:
         """The same for positions (rows, dimension)."""
-        found = _unfold_rows(self.prior, self.center + z @ self.basis.T)
-        return UnfoldedRows(*jax.tree.map(np.array, found))
+        return unfold_points(self.prior, self.center + z @ self.basis.T)
 
     def potential(self, z: jax.Array) -> jax.Array:
         theta, log_prior, _ = self.unfold(z)

@@ -166,10 +166,10 @@ def _closest_runs(checked: Sampler, runs: int) -> _Runs:
 
 def _join(forward: Floats, backward: Floats) -> tuple[float, float]:
     """The log ratio and its error, from each direction's log weights by stretch."""
-    return _bennett(forward.sum(axis=0), backward.sum(axis=0)) or _midpoint(forward, backward)
+    return bennett(forward.sum(axis=0), backward.sum(axis=0)) or _midpoint(forward, backward)
 
 
-def _bennett(forward: Floats, backward: Floats) -> tuple[float, float] | None:
+def bennett(forward: Floats, backward: Floats) -> tuple[float, float] | None:
     """The r that solves `sum expit(forward - r) = sum expit(r - backward)`, and its error, if the runs overlap."""
     from scipy.optimize import brentq
 

@@ -116,18 +116,20 @@ class Likelihood:
             bend[position] = (slope(moved) - here) / (moved - theta)[position]
         return (bend + bend.T) / 2
 
-    def sampled(self, theta: Floats, rng: np.random.Generator) -> Estimate:
+    def sampled(self, theta: Floats, rng: np.random.Generator, runs: int | None = None) -> Estimate:
         """With whichever of the partition functions do not fit taken by annealing."""
         energies = self.at(theta)
-        free = log_partition(energies.joint, theta, "auto", None, rng)
-        clamped = self._clamped(energies, theta, rng)
+        free = log_partition(energies.joint, theta, "auto", runs, rng)
+        clamped = self._clamped(energies, theta, runs, rng)
         return Estimate(clamped.value - free.value, float(np.hypot(clamped.se, free.se)), free.method)
 
-    def _clamped(self, energies: Energies, theta: Floats, rng: np.random.Generator) -> Estimate:
+    def _clamped(
+        self, energies: Energies, theta: Floats, runs: int | None, rng: np.random.Generator
+    ) -> Estimate:
         """log Z with every known label clamped. With none hidden, that is the data's own energy."""
         joint, latent = energies
         if latent is not None:
-            return log_partition(latent, theta, "auto", None, rng)
+            return log_partition(latent, theta, "auto", runs, rng)
         energy = joint.statistics(self.labels.state)[0] @ np.append(theta, 1)
         constant, _ = joint.constant(theta)
         return Estimate(float(energy + constant), 0.0, "exact")

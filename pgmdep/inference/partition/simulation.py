@@ -14,7 +14,7 @@ import numpy as np
 from pgmdep.inference.partition.likelihood import Likelihood
 from pgmdep.inference.sampling.chains import KINDS
 from pgmdep.inference.sampling.ensemble import Ensemble
-from pgmdep.kernels.codings.interfaces import NaturalMap
+from pgmdep.kernels.codings.interfaces import NaturalMap, natural_rows
 from pgmdep.support.types import Floats
 
 
@@ -52,7 +52,7 @@ class Simulation:
 
     def etas(self, thetas: Floats) -> Floats:
         """A row for each."""
-        return np.asarray(_map_rows(self.parameters, thetas))
+        return natural_rows(self.parameters, thetas)
 
     def check(self, thetas: Floats) -> None:
         """Make sure that the chains mix at these rows, of which there are half as many as chains."""
@@ -63,16 +63,12 @@ class Simulation:
         """Each law's share of an unbiased gradient in `theta`: shape (laws, rows, chains per row, coefficients)."""
         by_chain = np.repeat(self.etas(thetas), self.width // len(thetas), axis=0)
         shares = [
-            sign * ensemble.step(by_chain, intervals) for sign, ensemble in zip(self.signs, self.ensembles)
+            sign * ensemble.statistics(by_chain, intervals)
+            for sign, ensemble in zip(self.signs, self.ensembles)
         ]
         shares[0] += self.linear
         in_eta = np.reshape(shares, (len(shares), len(thetas), -1, len(self.linear)))
         return np.asarray(_pull_back(self.parameters, thetas, in_eta))
-
-
-@jax.jit
-def _map_rows(parameters: NaturalMap, thetas: jax.Array) -> jax.Array:
-    return jax.vmap(lambda theta: parameters(theta))(thetas)
 
 
 @jax.jit

@@ -9,6 +9,7 @@ That is the correlation between successive draws if the twins have mixed, and ne
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ from pgmdep.support.types import Classes, Floats
 
 _AIMED_PERSISTENCE = 0.17  # over two intervals, 3% of the memory is then left
 _MOST_PERSISTENCE = 0.3  # on average over the rows, of any statistic
-_STUCK = 0.85  # in any one row, which chance does not reach from that average in `_TRIAL_DRAWS`
+STUCK = 0.85
+"""The persistence of any one row that shows it has not mixed. From that average, chance does not reach it."""
 _TRIAL_DRAWS = 16
 _BURN_IN = 8  # intervals, which leave a millionth of the start
 _MOST_GROWTH = 4  # of the interval after one trial, since a persistence near 1 says little about the time
@@ -46,13 +48,23 @@ class Ensemble:
 
     Args:
         roams: Whether `step` will take the chains to other parameters. They must then be able to change phase.
+        watched: Gives the series that must mix, (chains, draws, columns), from the energy and recorded states.
     """
 
-    def __init__(self, energy: Energy, width: int, rng: np.random.Generator, *, roams: bool) -> None:
+    def __init__(
+        self,
+        energy: Energy,
+        width: int,
+        rng: np.random.Generator,
+        *,
+        roams: bool,
+        watched: Callable[[Energy, Classes], Floats] = statistic_series,
+    ) -> None:
         self.energy = energy
         self.thin = 1
         self._width = width
         self._rng = rng
+        self._watched = watched
         self._attempts = _attempts(energy, roams)
         self._samplers: dict[str, Sampler] = {}
 
@@ -61,7 +73,7 @@ class Ensemble:
         return self._attempts[0].kind
 
     def draw(self, thetas: Floats, draws: int) -> Floats:
-        """Checked statistics (rows, 2, draws, coefficients), at half as many rows of `thetas` as there are chains.
+        """The checked series (rows, 2, draws, columns), at half as many rows of `thetas` as there are chains.
 
         Raises:
             NotMixed: If some row's twins never agree.
@@ -71,11 +83,11 @@ class Ensemble:
         count = draws
         while True:
             sampler.thin = self.thin
-            batches = [statistic_series(self.energy, states)[..., :-1] for states in sampler.batches(count)]
+            batches = [self._watched(self.energy, states) for states in sampler.batches(count)]
             series = np.concatenate(batches, axis=1).reshape(len(thetas), 2, count, -1)
             found = persistence(series)
             typical = found.mean(axis=0).max(initial=0)
-            is_stuck = found.max(initial=0) > _STUCK
+            is_stuck = found.max(initial=0) > STUCK
             has_mixed = typical <= _MOST_PERSISTENCE and not is_stuck
             if has_mixed and count == draws:
                 return series
@@ -87,11 +99,15 @@ class Ensemble:
         """The same with no more draws than the check needs."""
         self.draw(thetas, _TRIAL_DRAWS)
 
-    def step(self, thetas: Floats, intervals: int) -> Floats:
-        """Statistics (chains, coefficients), so many intervals after each chain is aimed at its row of `thetas`."""
+    def step(self, thetas: Floats, intervals: int) -> Classes:
+        """The state so many intervals after each chain is aimed at its row of `thetas`. A check must come first."""
         sampler = self._samplers[self.kind]
         sampler.aim(thetas)
-        return self.energy.statistics(sampler.run(intervals * self.thin))[:, :-1]
+        return sampler.run(intervals * self.thin)
+
+    def statistics(self, thetas: Floats, intervals: int) -> Floats:
+        """Those of that state, shape (chains, coefficients)."""
+        return self.energy.statistics(self.step(thetas, intervals))[:, :-1]
 
     def _warmed(self, thetas: Floats) -> Sampler:
         """Chains that began in opposite states, and have had time to leave them."""
@@ -114,7 +130,7 @@ class Ensemble:
 
     def _lengthen(self, typical: float, is_stuck: bool) -> bool:
         """After a failed check, take more steps between draws. If too many, turn to the next attempt and say no."""
-        growth = math.log(_AIMED_PERSISTENCE) / math.log(np.clip(typical, _AIMED_PERSISTENCE, _STUCK))
+        growth = math.log(_AIMED_PERSISTENCE) / math.log(np.clip(typical, _AIMED_PERSISTENCE, STUCK))
         thin = math.ceil(self.thin * np.clip(growth, 2 if is_stuck else 1, _MOST_GROWTH))
         work = thin * _TRIAL_DRAWS * self._width * self.energy.work * KINDS[self.kind].cost
         if thin <= self._attempts[0].most_thin and work <= budgets.LONGEST_CHECK:

@@ -44,6 +44,13 @@ def statistic_series(energy: Energy, states: Classes) -> Floats:
     return statistics.reshape(draws, chains, -1).swapaxes(0, 1)
 
 
+def summary_series(energy: Energy, states: Classes) -> Floats:
+    """The same with the count of each class, which tells apart the modes of a model without a field."""
+    by_chain = np.ascontiguousarray(states.transpose(2, 0, 1))
+    counts = np.stack([np.count_nonzero(by_chain == k, axis=2) for k in range(energy.classes)], axis=-1)
+    return np.concatenate([statistic_series(energy, states), counts], axis=-1)
+
+
 def correlation_time(energy: Energy, states: Classes) -> float:
     """How many of the recorded states make one independent draw; infinite if chains are stuck apart.
 
@@ -53,9 +60,7 @@ def correlation_time(energy: Energy, states: Classes) -> float:
     if _are_stuck_apart(states):
         return np.inf
     draws, _, chains = states.shape
-    by_chain = np.ascontiguousarray(states.transpose(2, 0, 1))
-    counts = np.stack([np.count_nonzero(by_chain == k, axis=2) for k in range(energy.classes)], axis=-1)
-    series = varying(np.concatenate([statistic_series(energy, states), counts], axis=-1))
+    series = varying(summary_series(energy, states))
     if not series.size:
         return 1.0
     return draws * chains / effective_sizes(series).min()

@@ -15,7 +15,7 @@ from pgmdep.ground.form import Ground
 from pgmdep.ground.labels import Labels
 from pgmdep.inference import budgets
 from pgmdep.inference.sampling.chains import KINDS
-from pgmdep.inference.sampling.choice import draw_labels, equilibrate, quickest_kind
+from pgmdep.inference.sampling.choice import draw_labels, equilibrate
 from pgmdep.inference.sampling.driver import Sampler
 from pgmdep.inference.sampling.mixing import random_states
 from pgmdep.kernels.codings.interfaces import Joint
@@ -26,7 +26,6 @@ from pgmdep.support.types import Classes, Floats
 
 _SAME_MIXING = 0.05  # log-odds per clique, within which one sampler serves
 _DIRECTIONS = 2  # each costs two checks of mixing
-_UNCHECKED_THIN = 25  # which makes a burn-in of about 300 steps
 
 
 class Plan(NamedTuple):
@@ -62,6 +61,20 @@ def extremes(ground: Ground, thetas: Floats, spared: int = 0) -> Floats:
     return thetas[np.unique([strongest, *ends.ravel()])]
 
 
+def probes(ground: Ground, thetas: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """So many rows of a posterior's draws: up to half where a change of phase would first show, and the rest random.
+
+    That is at the ends of the cliques' strengths, of the intercepts, and then of each other coefficient.
+    """
+    layout = ground.layout
+    directions = np.hstack(
+        [clique_scores(ground, thetas), thetas[:, layout.intercepts], thetas[:, layout.free]]
+    )
+    ends = np.column_stack([directions.argmax(axis=0), directions.argmin(axis=0)])
+    chosen = list(dict.fromkeys(ends.ravel().tolist()))[: count // 2]
+    return thetas[[*chosen, *rng.choice(len(thetas), count - len(chosen))]]
+
+
 @dataclass(frozen=True, eq=False)
 class Predictive:
     """The free variables of a ground form, at the rows of `thetas`."""
@@ -92,11 +105,6 @@ class Predictive:
         probes = [self.thetas.mean(axis=0), *extremes(self.ground, self.thetas)]
         samplers = [equilibrate(self.energy(theta), theta, rng) for theta in probes]
         return max(Plan(sampler.cost, sampler.kind, sampler.thin) for sampler in samplers)
-
-    def unchecked_plan(self) -> Plan:
-        """For a prior, whose values are too far apart for any check."""
-        kind = KINDS[quickest_kind(self.energy())]
-        return Plan(kind.cost, kind.name, _UNCHECKED_THIN)
 
     def states(
         self, plan: Plan, count: int, seed: int, thin: int | None = None

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple, Protocol
 
 import jax
+import numpy as np
 
 from pgmdep.ground.form import Ground
 from pgmdep.ground.labels import Labels
@@ -22,6 +23,16 @@ class NaturalMap(Protocol):
     """A pytree that gives the natural parameters `eta` from `theta`."""
 
     def __call__(self, theta: jax.Array) -> jax.Array: ...
+
+
+def natural_rows(parameters: NaturalMap, thetas: Floats) -> Floats:
+    """`eta` for each row of `thetas`."""
+    return np.asarray(_map_rows(parameters, thetas))
+
+
+@jax.jit
+def _map_rows(parameters: NaturalMap, thetas: jax.Array) -> jax.Array:
+    return jax.lax.map(parameters.__call__, thetas)
 
 
 class NaturalForm(NamedTuple):

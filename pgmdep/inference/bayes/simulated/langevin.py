@@ -16,11 +16,12 @@ import numpy as np
 from pgmdep.inference.bayes.likelihoods import Quadratic
 from pgmdep.inference.bayes.simulated import dynamics
 from pgmdep.inference.bayes.simulated.dynamics import Inputs, Moved, StandIn, System, Tuning
-from pgmdep.inference.bayes.simulated.request import Request, Simulated, TooRough, probes
+from pgmdep.inference.bayes.simulated.request import Request, Simulated, TooRough
 from pgmdep.inference.bayes.target import Spread, first_target
 from pgmdep.inference.optimize.matrices import whitener
 from pgmdep.inference.optimize.ridge import default_ridge
 from pgmdep.inference.partition.simulation import Simulation
+from pgmdep.inference.sampling.predictive import probes
 from pgmdep.inference.solution import Draws
 from pgmdep.support import progress
 from pgmdep.support.types import Floats
@@ -185,12 +186,9 @@ def langevin_posterior(request: Request) -> Simulated:
         method = f"by Langevin dynamics, with {thin} steps per draw and labellings {chains.simulation.method}"
         effort = chains.simulation.effort
         chains.check_mixing(draws.theta.reshape(-1, draws.theta.shape[-1]))
-        if (
-            chains.simulation.effort > _INTERVALS * effort
-        ):  # so they did not get even one true interval in a step
+        if chains.simulation.effort > _INTERVALS * effort:  # a step was shorter than one true interval
             continue
         error, noise = _error(heat, is_pooled=request.nuts.prior.functions.is_hierarchical)
-            print(method, chains.length, chains._leap, "heat", heat.mean(), heat.mean(0).max(), error, noise)
         if error <= _MOST_ERROR + _NOISE_ALLOWANCE * noise:
             return Simulated(draws, method, error)
         chains.caution *= 2

@@ -12,10 +12,11 @@ import numpy as np
 
 from pgmdep.inference import budgets
 from pgmdep.inference.bayes.simulated.pool import Pool, Round
-from pgmdep.inference.bayes.simulated.request import Request, Simulated, TooRough, probes
+from pgmdep.inference.bayes.simulated.request import Request, Simulated, TooRough
 from pgmdep.inference.bayes.target import locate
 from pgmdep.inference.optimize.matrices import whitener
 from pgmdep.inference.partition.simulation import Simulation
+from pgmdep.inference.sampling.predictive import probes
 from pgmdep.inference.solution import Draws
 from pgmdep.support.types import Floats
 
@@ -49,7 +50,7 @@ def reweighted_posterior(request: Request) -> Simulated:
 
     def simulate(anchors: Floats) -> Round:
         etas = simulation.etas(anchors)
-        return Round(anchors, [ensemble.draw(etas, draws) for ensemble in simulation.ensembles])
+        return Round(anchors, [ensemble.draw(etas, draws)[..., :-1] for ensemble in simulation.ensembles])
 
     rounds = [simulate(_first_anchors(request))]
     pool = Pool(layout, simulation, rounds)
