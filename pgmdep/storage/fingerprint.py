@@ -120,8 +120,13 @@ def _prior_at(
         value = _constrained(prior, shape, point)
         return value, prior.log_prob(value).sum()
     if isinstance(prior, Hierarchy):  # its guess of the information shapes the sites, and not the prior
-        prior = prior.uninformed()
+        return _compiled_function_at(prior.uninformed(), shape, point)
+    return _function_at(prior, shape, point)
 
+
+def _function_at(
+    prior: Callable[..., Any], shape: tuple[int, ...], point: float
+) -> tuple[AnyArray, AnyArray | float]:
     def value_of(site: dict[str, Any]) -> jax.Array | None:
         if site["type"] != "sample" or site["is_observed"]:
             return None
@@ -133,6 +138,10 @@ def _prior_at(
         value = prior(*arguments)
     samples = [site for site in sites.values() if site["type"] == "sample"]
     return value, sum(jnp.sum(site["fn"].log_prob(site["value"])) for site in samples)
+
+
+# Run eagerly, each of a hierarchy's many small operations would be compiled on its own.
+_compiled_function_at = jax.jit(_function_at, static_argnums=(0, 1))
 
 
 def _constrained(distribution: Distribution, shape: tuple[int, ...], point: float) -> jax.Array:

@@ -131,7 +131,7 @@ def _as_function(name: str, prior: Any, shape: tuple[int, ...]) -> Callable[[], 
         batch_shape = shape[: len(shape) - prior.event_dim]
         return partial(numpyro.sample, name, prior.expand(batch_shape))
     function = partial(prior, shape) if _needs_argument(prior) else prior
-    found = np.shape(handlers.seed(function, 0)())
+    found = jax.eval_shape(lambda: jnp.asarray(handlers.seed(function, 0)())).shape
     if found != shape:
         raise ModelError(f"The prior of {name!r} draws a value of shape {found}, but it needs {shape}.")
     return function
@@ -144,6 +144,13 @@ def _needs_argument(function: Callable[..., Any]) -> bool:
 
 
 def _find_sites(parts: Sequence[PriorFunction]) -> tuple[_Site, ...]:
+    """From shapes alone. Real draws would compile a sampler for each site, which takes seconds."""
+    sites: list[_Site] = []
+    jax.eval_shape(lambda: sites.extend(_trace_sites(parts)))
+    return tuple(sites)
+
+
+def _trace_sites(parts: Sequence[PriorFunction]) -> list[_Site]:
     try:
         trace = handlers.trace(handlers.seed(_run_all, 0)).get_trace(parts)
     except AssertionError as error:
@@ -155,4 +162,4 @@ def _find_sites(parts: Sequence[PriorFunction]) -> tuple[_Site, ...]:
     for site in latent:
         transform = biject_to(site["fn"].support)
         sites.append(_Site(site["name"], transform.inverse_shape(np.shape(site["value"]))))
-    return tuple(sites)
+    return sites
