@@ -17,22 +17,24 @@ def check_no_bars(formula: str) -> None:
     plain = []
     effects = []
     for summand in _split(formula, "+"):
-        is_bracketed = summand.startswith("(") and summand.endswith(")")
-        sides = [side for side in _split(summand[1:-1], "|") if side] if is_bracketed else []
+        added, *removed = _split(summand, "-")
+        is_bracketed = added.startswith("(") and added.endswith(")")
+        sides = [side for side in _split(added[1:-1], "|") if side] if is_bracketed else []
         if len(sides) == 2:
             effects += [(columns, _varying(sides[0])) for columns in _groups(sides[1])]
+            plain += [f"-{part}" for part in removed]
         else:
             plain.append(summand)
     if not effects:
         return
-    lines = [f"field = pg.Linear({_quoted(' + '.join(plain) or '1')})", *_declarations(effects)]
+    fixed = " + ".join(plain).replace("+ -", "- ") or "1"
+    lines = [f"field = pg.Linear({_quoted(fixed)})", *_declarations(effects)]
     has_several = any(varying.startswith("1 +") for _, varying in effects)
     caveat = " Intercepts and slopes are then independent, as with lme4's ||." if has_several else ""
     raise ModelError(
         f"The formula {formula!r} has random effects, which are terms of their own. In a model class, beside its "
-        "label and beta = pg.Coupling(), write\n"
-        + "".join(f"    {line}\n" for line in lines)
-        + f"Fit it with pg.nuts, or on the command line with --model file.py:Class.{caveat}"
+        f"label and beta = pg.Coupling(), write: {'; '.join(lines)}. Fit it with pg.nuts, or on the command line "
+        f"with --model file.py:Class.{caveat}"
     )
 
 

@@ -105,18 +105,20 @@ class Levels(Hierarchy):
 
 @dataclass(frozen=True)
 class Waves(Hierarchy):
-    """The amplitudes of waves, whose variances follow the Matern spectrum and add up to `sd^2`:
+    """The amplitudes of waves, whose variances follow the Matern spectrum and make the field's `sd^2`:
 
         variance_j is proportional to (2 nu + length^2 frequency_j^2) ^ -(nu + dimensions / 2)
 
-    This is Solin and Sarkka's (2020) approximation of a Gaussian process. With the sum fixed, a longer `length` does
-    not call for a larger `sd`, as it otherwise would.
+    This is Solin and Sarkka's (2020) approximation of a Gaussian process. Since `sd` is measured within the box, a
+    longer `length` does not call for a larger one, as it otherwise would.
 
     Attributes:
         frequencies: In radians per unit of the columns, the lowest first.
+        shares: What each wave adds to the field's variance, at an amplitude of 1.
     """
 
     frequencies: tuple[float, ...]
+    shares: tuple[float, ...]
     dimensions: int
 
     law = "Matern 5/2"
@@ -126,5 +128,5 @@ class Waves(Hierarchy):
         bases = 2 * _SMOOTHNESS + (values["length"] * frequencies) ** 2
         # Relative to the lowest frequency, so that no length makes all of them underflow.
         roots = (bases[..., :1, :] / bases) ** (_SMOOTHNESS / 2 + self.dimensions / 4)
-        total = (roots**2).sum(axis=-2, keepdims=True)
+        total = (np.array(self.shares)[:, None] * roots**2).sum(axis=-2, keepdims=True)
         return np.zeros(1), values["sd"] * roots / total**0.5

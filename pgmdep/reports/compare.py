@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pgmdep.compiler.coefficients import read_params
+from pgmdep.compiler.coefficients import hierarchies, read_params
 from pgmdep.ground.form import Ground
+from pgmdep.ground.layout import Layout
 from pgmdep.reports.tables import ESTIMATE_COLUMNS, Table
 from pgmdep.results.result import Result
 from pgmdep.support.errors import ModelError, listing, warn
@@ -83,7 +84,8 @@ def compare(results: Mapping[str, Any], *, scale: str = "model", level: float = 
 
     Args:
         results: Results by name. A value may also be a `params` dict for the first result's model,
-            such as the truth behind simulated data.
+            such as the truth behind simulated data. That may give a pooled term's hyperparameters, such as
+            `site_sd`, beside its coefficients or in their place.
         scale: `"model"`, or `"log_odds"` to make `exp(estimate)` an odds ratio in every coding, as in `summary`.
         level: The intervals' coverage.
 
@@ -118,12 +120,43 @@ def compare(results: Mapping[str, Any], *, scale: str = "model", level: float = 
 def _params_table(ground: Ground, params: Any, scale: str) -> pd.DataFrame:
     """A `params` dict in the form of a `summary()`, with nothing but estimates."""
     layout = ground.layout
-    factors = np.ones(layout.size)
-    if scale == "log_odds":
-        for block in layout.blocks:
-            factors[block.span] = block.log_odds
-    estimates = read_params(ground, params) * factors
-    return pd.DataFrame({"estimate": estimates}, layout.names, ESTIMATE_COLUMNS, dtype=float)
+    factors = {block.name: block.log_odds if scale == "log_odds" else 1.0 for block in layout.blocks}
+    rows: dict[str, float] = {}
+    unstated = {}
+    if isinstance(params, Mapping):
+        params = dict(params)
+        rows = _pop_hyperparameters(layout, params, factors)
+        pooled = hierarchies(layout.blocks).keys() - params.keys()
+        unstated = {
+            block.name: layout.origin[block.span].reshape(block.shape)
+            for block in layout.blocks
+            if block.name in pooled
+        }
+        params |= unstated
+    estimates = np.array(read_params(ground, params))
+    for block in layout.blocks:
+        estimates[block.span] *= np.nan if block.name in unstated else factors[block.name]
+    listed = pd.Series(estimates, layout.names)[layout.is_listed]
+    column = pd.concat([listed, pd.Series(rows, dtype=float)])
+    return column.to_frame("estimate").reindex(columns=ESTIMATE_COLUMNS)
+
+
+def _pop_hyperparameters(
+    layout: Layout, params: dict[str, Any], factors: dict[str, float]
+) -> dict[str, float]:
+    """Take the pooled terms' hyperparameters out of `params`, as rows. `factors` multiply each term's coefficients."""
+    rows = {}
+    for term, prior in hierarchies(layout.blocks).items():
+        for each in prior.hyperpriors:
+            if each.site not in params:
+                continue
+            values = np.ravel(params.pop(each.site))
+            if len(values) != len(each.names) or values.dtype.kind not in "iuf":
+                raise ModelError(
+                    f"params[{each.site!r}] must hold a number for each of {listing(each.names)}."
+                )
+            rows.update(zip(each.names, values * each.to_log_odds(factors[term])))
+    return rows
 
 
 def _difference_in_meaning(results: Mapping[str, Result]) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from pgmdep.compiler.coefficients import hierarchies
 from pgmdep.ground.cliques import Group
 from pgmdep.ground.labels import Labels
 from pgmdep.inference.pseudo.score_test import coupling_score
@@ -194,7 +195,8 @@ class _Measurer:
         self._problem = problem
         self._ground = ground
         self._users_statistics = users_statistics
-        self._own = layout.free if len(layout.free) <= _MAX_OWN_STATISTICS else ground.clique_coefficients
+        listed = layout.free[layout.is_listed[layout.free]]
+        self._own = listed if len(listed) <= _MAX_OWN_STATISTICS else ground.clique_coefficients
         self.own_names = [layout.names[position] for position in self._own]
         self._present = ~problem.labels.absent
         self._parts = problem.parts(self._present)
@@ -234,9 +236,9 @@ def _one_number(name: str, value: Any) -> float:
 
 
 def score_test(result: Result, labels: Labels) -> ScoreTest:
-    """Test for one more coupling, shared by all labels, on the pairs at distance 2. It needs an unpenalised fit."""
+    """Test for one more coupling, shared by all labels, on the pairs at distance 2. It needs unshrunk estimates."""
     ground = result.solved.problem.ground
-    if ground.is_flexible:
+    if ground.is_flexible or hierarchies(ground.layout.blocks):
         return ScoreTest(np.nan, np.nan)
     variables = ground.variables
     pairs = pairs_two_apart(skeleton(result.net))

@@ -18,10 +18,12 @@ from pgmdep.inference.partition.likelihood import Likelihood
 from pgmdep.inference.sampling.diagnostics import rank_diagnostics
 from pgmdep.inference.solution import Draws, Estimate
 from pgmdep.model.hierarchies import Hierarchy
+from pgmdep.preamble import generator, verb
 from pgmdep.results.convergence import convergence_problems
 from pgmdep.results.hyperparameters import Hyperparameters, hyperparameters
 from pgmdep.results.idata import build_idata
-from pgmdep.results.result import Result
+from pgmdep.results.result import Result, check_level
+from pgmdep.results.smooth_field import smooth_field
 from pgmdep.results.solved import Solved
 from pgmdep.storage.records import PosteriorRecord
 from pgmdep.support.errors import ModelError
@@ -81,9 +83,32 @@ class Posterior(Result):
         rows = np.vstack([values.mean(axis=(0, 1)), _spread(values, level)]).T
         return pd.concat([table, pd.DataFrame(rows, names, table.columns)])
 
+    @verb()
+    def smooth(
+        self, name: str, net: Any = None, *, level: float = 0.95, seed: int | None = 0
+    ) -> pd.DataFrame:
+        """The field of a `Smooth` term at each node, on the scale of the coefficients.
+
+        Args:
+            name: The term's name.
+            net: The fitted network by default. Another needs only the term's columns.
+            level: The posterior probability of each interval.
+            seed: For the field far from the fitted nodes, which is drawn from the fitted spread.
+
+        Returns:
+            A row per node with `estimate`, `se`, `lower` and `upper`, which are NaN if its place is missing. In
+                any model but an Ising model, those four are under each class after the first.
+
+        Raises:
+            ModelError: If the model has no `Smooth` of that name, or `level` is not between 0 and 1.
+            DataError: If the network lacks one of the term's columns, or it does not hold numbers.
+        """
+        check_level(level)
+        return smooth_field(self.solved, name, self.net if net is None else net, level, generator())
+
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
-        """Rank-normalised `r_hat` and bulk `ess` of each free coefficient and hyperparameter."""
+        """Rank-normalised `r_hat` and bulk `ess` of each free coefficient, waves too, and hyperparameter."""
         layout = self.solved.layout
         hyper = self._hyperparameters
         draws = np.concatenate([self._coefficients[..., layout.free], hyper.draws], axis=-1)

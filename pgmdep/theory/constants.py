@@ -106,13 +106,14 @@ def estimate_constants(
         (looking up to 12 steps), and never less than the `clique_size + 1` that Theorem 3.1 needs.
 
     Raises:
-        ModelError: If an argument is not valid, or the model is penalised, neural, centred or has no cliques.
+        ModelError: If an argument is not valid, or the model is penalised, neural, pooled, centred or has no cliques.
         EstimationError: If no sampler mixes at the fit.
     """
     check_result(result, "estimate_constants")
     check_count("draws", draws, 50)
     solved = result.solved
     solved.problem.require_plain("He and Zhang's bound", "It is for log-linear models.")
+    solved.problem.require_unpooled("He and Zhang's bound", "It is for the same model without pooling.")
     ground = solved.ground
     layout = solved.layout
     group = main_group(ground)

@@ -65,11 +65,12 @@ def guarantees(result: Result, *, delta: float = 0.05) -> Guarantees:
         A report to print. Where a paper does not cover the model, its section says so.
 
     Raises:
-        ModelError: If `result` is not a result, or `delta` is not between 0 and 1/2.
+        ModelError: If `result` is not a result or has a pooled term, or `delta` is not between 0 and 1/2.
     """
     check_result(result, "guarantees")
     check_delta(delta, 0.5)
     solved = result.solved
+    solved.problem.require_unpooled("The papers' theory", "It is for the same model without pooling.")
     ground = solved.ground
     labels = solved.problem.labels
     known = ground.without_cliques(labels.hidden) if labels.has_hidden else ground

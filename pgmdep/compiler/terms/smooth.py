@@ -19,14 +19,17 @@ import numpy as np
 import numpyro.distributions as dist
 
 from pgmdep.compiler.lowering import Lowering, Piece, Pool
-from pgmdep.compiler.scope import numbers
+from pgmdep.compiler.problem import Problem
+from pgmdep.compiler.scope import Scope, numbers
 from pgmdep.compiler.terms import pooling
 from pgmdep.model.hierarchies import Waves
 from pgmdep.model.hyperpriors import Hyperprior
+from pgmdep.model.models import coding_of
 from pgmdep.model.pooled import Smooth
+from pgmdep.network.network import Network
 from pgmdep.support import limits
 from pgmdep.support.errors import DataError, ModelError, listing
-from pgmdep.support.types import Floats, Ints
+from pgmdep.support.types import Floats, Ints, Mask
 
 _WAVES = {1: 20, 2: 64, 3: 100}  # by the number of columns
 _MARGIN = 0.1  # of a column's range, on each side, so that the field can have a slope at the outermost nodes
@@ -49,6 +52,16 @@ class _Basis(NamedTuple):
     @property
     def frequencies(self) -> Floats:
         return np.pi * np.linalg.norm(self.orders / (self.high - self.low), axis=1)
+
+    @property
+    def variances(self) -> Floats:
+        """Of each wave, over the box without its margins."""
+        inner = 1 / (1 + 2 * _MARGIN)
+        orders = self.orders
+        means = np.sqrt(2) * np.cos(np.pi * orders / 2) * np.sinc(inner * orders / 2)
+        squares = 1 + np.cos(np.pi * orders) * np.sinc(inner * orders)
+        is_flat = orders == 0
+        return np.where(is_flat, 1, squares).prod(axis=1) - np.where(is_flat, 1, means).prod(axis=1) ** 2
 
     def at(self, places: Floats) -> Floats:
         """Shape (waves, places), from (places, columns)."""
@@ -98,8 +111,8 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
         scope = self.scope
         for name, column in zip(self.term.columns, self.places.T):
             scope.check_nodes(name, column, scope.with_field)
-        basis = self._basis()
-        values = self._columns(basis)
+        basis = self._basis
+        values = self.columns(scope.with_field)
         axes = {"wave": tuple(range(1, len(values) + 1))} | pooling.class_axis(scope)
         effects = np.full(len(values) * (len(scope.classes) - 1), scope.gain)
         pool = Pool(self._prior(basis, values[: len(basis.orders)]), effects=effects, is_basis=True)
@@ -110,12 +123,17 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
         """Shape (nodes, columns)."""
         return np.column_stack([numbers(name, self.scope.covariate(name)) for name in self.term.columns])
 
+    @property
+    def has_place(self) -> Mask:
+        return np.isfinite(self.places).all(axis=1)
+
+    @cached_property
     def _basis(self) -> _Basis:
         """A fit's box holds every node that has a place, so that its unlabelled nodes are inside."""
         count = self.term.waves or _WAVES[len(self.term.columns)]
         self._check_size(count)
         if "basis" not in self.encoding:
-            located = self.places[np.isfinite(self.places).all(axis=1)]
+            located = self.places[self.has_place]
             ranges = np.ptp(located, axis=0)
             if not ranges.all():
                 constant = self.term.columns[ranges.argmin()]
@@ -134,9 +152,13 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
                 f"The {count:,} waves of {self.name!r} need {limits.gigabytes(size)}. Lower waves=."
             )
 
-    def _columns(self, basis: _Basis) -> Floats:
-        """Shape (coefficients, nodes). The waves' means are taken off, so that the intercept keeps its meaning."""
-        places = np.where(self.scope.with_field[:, None], self.places, basis.low)
+    def columns(self, needed: Mask) -> Floats:
+        """Shape (coefficients, nodes), right at the `needed` nodes and finite at the others.
+
+        The waves' means are taken off, so that the intercept keeps its meaning.
+        """
+        basis = self._basis
+        places = np.where(needed[:, None], self.places, basis.low)
         nearest = np.clip(places, basis.low, basis.high)
         means = np.array(self.encoding["means"])[:, None]
         if np.array_equal(nearest, places):
@@ -159,6 +181,7 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
             hyperpriors=(sd, length),
             information=pooling.field_information(scope, squares),
             frequencies=tuple(basis.frequencies.tolist()),
+            shares=tuple(basis.variances.tolist()),
             dimensions=len(self.term.columns),
         )
 
@@ -168,3 +191,11 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
         if ignored:
             return f"{note}; NONE VARIES with {listing(ignored)}, whose range is too short in these units"
         return note
+
+
+def waves_at_nodes(fitted: Problem, name: str, net: Network) -> tuple[Floats, Mask]:
+    """A fitted term's columns on a network that need have nothing else, and the nodes that have a place."""
+    no_one = np.zeros(len(fitted.outcomes.variables(net)), bool)
+    whole = Scope.whole(net, fitted.outcomes, coding_of(fitted.model), no_one, no_one, no_one)
+    lowering = LowerSmooth.bind(name, fitted.model, whole, fitted.encoding[name])
+    return lowering.columns(lowering.has_place), lowering.has_place
