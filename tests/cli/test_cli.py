@@ -140,3 +140,21 @@ def test_options_name_the_columns_and_ignore_weights(files, capsys):
     printed = capsys.readouterr().out
     assert "joined to edges.csv on column 'plant'" in printed
     assert f"{pg.mple(pg.Ising('y ~ x'), files).summary().estimate['beta']:.4g}" in printed
+
+
+def test_a_random_effect_in_a_formula_gets_the_line_to_write(files, capsys):
+    assert main(["fit", "nodes.csv", "edges.csv", "-m", "y ~ x + (1 | site)"]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert 'site = pg.Random("site")' in line
+
+
+def test_a_pooled_model_goes_to_nuts_alone(files, monkeypatch, capsys):
+    def nuts(*arguments, **options):
+        raise pg.ModelError("Reached nuts.")
+
+    monkeypatch.setattr(pg, "nuts", nuts)
+    Path("m.py").write_text(
+        "import pgmdep as pg\nclass M(pg.Ising):\n    label, trend = 'y', pg.Smooth('x')\n"
+    )
+    assert main(["fit", "nodes.csv", "edges.csv", "-m", "m.py:M"]) == 1
+    assert "Reached nuts." in capsys.readouterr().err
