@@ -11,6 +11,7 @@ nav:
   - Networks: networks.md
   - Files: files.md
   - Models: models.md
+  - Groups and smooth fields: groups.md
   - Choosing an estimator: estimators.md
   - Reading the intervals: intervals.md
   - Simulation: simulation.md
