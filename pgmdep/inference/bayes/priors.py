@@ -175,7 +175,7 @@ class Prior:
 
     def _draw_own(self, count: int, rng: np.random.Generator) -> Floats:
         """Values (count, coefficients), without regard to the terms' bounds."""
-        values = np.tile(self.fixed, (count, 1))
+        values = np.tile(np.asarray(self.fixed), (count, 1))
         rate = np.where(self.rate, self.rate, 1)  # those without one are overwritten below
         values[:, self.own] = rng.standard_t(DEGREES, (count, len(self.own))) / rate
         for declared in self.declared:

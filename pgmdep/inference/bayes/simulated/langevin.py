@@ -41,7 +41,9 @@ _FEWEST_LABEL_CHAINS = 16  # for the check of mixing
 _COPIES_IF_HIDDEN = 3  # times as many, as the score is then a difference of two noisy means
 _INTERVALS = 2  # of the labels in a step, after which they lag by 3% at most
 
-_STAGES = (30, 60, 120)  # steps, to which each stand-in is fitted
+_STAGES = (30, 60)  # steps, to which each early stand-in is fitted
+_LAST_STAGE = (90, 600)  # its fewest and most steps
+_SCORES_PER_COEFFICIENT = 50  # in that stage, which give each curvature to about a fifth
 _WHITENINGS = (40, 80, 160)  # steps under the first stand-in. The last is repeated under each later one
 _SETTLING = 3  # the first part in so many of a stage is left out
 _BURN_IN = 50
@@ -196,7 +198,8 @@ def langevin_posterior(request: Request) -> Simulated:
 
 
 def _warm_up(chains: _Chains) -> None:
-    for count in _STAGES:
+    last = _SCORES_PER_COEFFICIENT * len(chains.simulation.natural.layout.free) // chains.simulation.width
+    for count in (*_STAGES, int(np.clip(last, *_LAST_STAGE))):
         steps = chains.adapt(count)
         chains.refit(steps)
         chains.whiten(_WHITENINGS[-1])
