@@ -145,7 +145,7 @@ def _pop_hyperparameters(
     layout: Layout, params: dict[str, Any], factors: dict[str, float]
 ) -> dict[str, float]:
     """Take the pooled terms' hyperparameters out of `params`, as rows. `factors` multiply each term's coefficients."""
-    rows = {}
+    rows: dict[str, float] = {}
     for term, prior in hierarchies(layout.blocks).items():
         for each in prior.hyperpriors:
             if each.site not in params:

@@ -79,5 +79,5 @@ class LowerRandom(Lowering[Random], term=Random):
         fitted = self.encoding.setdefault("names", names)
         if names != fitted:
             raise DataError(f"{self.name!r} was fitted on {listing(fitted)}, but here has {listing(names)}.")
-        needed = [column[nodes] for column in columns]
+        needed: list[Any] = [column[nodes] for column in columns]
         return names, np.column_stack([part.toarray() if sparse.issparse(part) else part for part in needed])
