@@ -39,6 +39,7 @@ _FEWEST_AFFORDED = 256
 _SETTLING = 3  # intervals before a run, which leave half a percent of the last
 _STEP_RANGE = (2, 32)  # of a run, which otherwise has one for each coefficient, and so a variance of about 1
 _IMPOSSIBLE = 1000  # below any log weight that counts
+_ROUNDING = 1e-3  # in log-odds, which allows for an intercept beside a time stamp
 _LEAST_VARIANCE = 1e-8  # of a standardised direction of the proposal
 
 
@@ -143,7 +144,12 @@ def log_evidence(likelihood: Likelihood, prior: Prior, draws: Draws, rng: np.ran
     chains, length, size = draws.theta.shape
     thetas = draws.theta.reshape(-1, size)
     sites = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.sites.items()}
-    points = prior.points(thetas, sites).reshape(chains, length, -1)
+    points = prior.points(thetas, sites)
+    # A saved posterior's sites could be in the coordinates of another release's priors.
+    mismatch = unfold_points(prior, points[:1]).theta - thetas[0]
+    if np.abs(mismatch * likelihood.layout.effects).max() > _ROUNDING:
+        raise EstimationError("The evidence cannot be computed from these saved draws. Fit the model again.")
+    points = points.reshape(chains, length, -1)
     values = _values_of(likelihood, thetas, rng)
 
     def log_weights(proposal: _Proposal, points: Floats, *, of_posterior: bool) -> Floats:
