@@ -6,6 +6,7 @@ class k of variable i is at `1 + K i + k`, and then those of each group of cliqu
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,8 @@ from scipy import sparse
 from pgmdep.ground.cliques import Group
 from pgmdep.kernels.conditional.design import Design
 from pgmdep.kernels.joint.energy import Energy
-from pgmdep.support.arrays import bucket, pad, symmetric_pattern
-from pgmdep.support.types import Floats, Ints
+from pgmdep.support.arrays import bucket, group_rows, pad, symmetric_pattern
+from pgmdep.support.types import Floats, Ints, Mask
 
 FIRST_ADDRESS = 1
 MIN_LENGTH = 256
@@ -32,12 +33,31 @@ class Factors(NamedTuple):
     members: Ints
     address: Ints
 
+    def select(self, chosen: Mask) -> "Factors":
+        return Factors(self.members[:, chosen], self.address[chosen])
+
 
 class ValueMap(NamedTuple):
     """The vector is `matrix @ theta + offset`."""
 
     matrix: sparse.csr_array
     offset: Floats
+
+    def at(self, theta: Floats) -> Floats:
+        return self.matrix @ theta + self.offset
+
+    def group_equal(self, kind: Ints) -> tuple[Ints, Ints]:
+        """Group the entries that are of one `kind` and equal at every `theta`, as `group_rows` does."""
+        matrix = self.matrix.sorted_indices()
+        counts = np.diff(matrix.indptr)
+
+        def columns() -> Iterator[Floats | Ints]:
+            yield from (kind, self.offset, counts)
+            for place in range(counts.max()):
+                entry = np.where(place < counts, matrix.indptr[:-1] + place, 0)
+                yield from (matrix.indices[entry], matrix.data[entry])
+
+        return group_rows(columns(), len(kind))
 
 
 class _Entries(NamedTuple):
@@ -103,3 +123,20 @@ def adjacency(size: int, factors: list[Factors]) -> sparse.csr_array:
     for group in factors:
         pairs += [np.stack(pair) for pair in itertools.combinations(group.members, 2)]
     return symmetric_pattern(size, np.hstack(pairs)).astype(np.float32)
+
+
+def components(graph: sparse.csr_array) -> Ints:
+    """The number of each variable's connected component."""
+    from scipy.sparse.csgraph import connected_components
+
+    _, component = connected_components(graph, directed=False)
+    return component
+
+
+def entry_components(energy: Energy) -> Ints:
+    """For each entry of the vector, the component of its factor. That is -1 for the entries of no factor."""
+    factors, length = list_factors(energy)
+    component = components(adjacency(len(energy), factors))
+    parts = [np.full(FIRST_ADDRESS, -1)]
+    parts += [np.repeat(component[members[0]], energy.classes ** len(members)) for members, _ in factors]
+    return pad(np.concatenate(parts), length, -1)
