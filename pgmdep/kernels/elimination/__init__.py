@@ -1,1 +1,4 @@
-"""Exact inference by variable elimination: `band` for wide, even graphs and `tree` for the rest."""
+"""Exact inference by variable elimination.
+
+`band` is for wide, even graphs, `batch` for many small components, and `tree` for the rest.
+"""
