@@ -34,16 +34,23 @@ _OVERDISPERSION = 1.5  # of the starts, in sds, where no early stage will spread
 _LONGEST_STRETCH = 256  # steps, and so the rows of the compiled kernel's record
 _STRETCH_SECONDS = 0.5
 _MOST_GROWTH = 8  # from one stretch to the next, since a few steps say little about the time of many
-# NUTS's defaults. A posterior that does not look Gaussian needs whitening by its own draws, and shorter steps.
-_GAUSSIAN_WARMUP = STAGE
-_GAUSSIAN_ACCEPTANCE = 0.8
-_CAUTIOUS_WARMUP = 10 * STAGE
-_CAUTIOUS_ACCEPTANCE = 0.95
+
+
+class _Care(NamedTuple):
+    """The steps of warm-up, and the target of the acceptance rate."""
+
+    warmup: int
+    accept: float
+
+
+# A posterior that does not look Gaussian needs whitening by its own draws, and shorter steps.
+_GAUSSIAN = _Care(STAGE, 0.8)
+_BRISK = _Care(3 * STAGE, 0.85)
+_CAUTIOUS = _Care(10 * STAGE, 0.95)
 # Against a bound, the density falls doubly exponentially away from it. At 0.95, one run in six then had a divergence.
-_BOUNDED_ACCEPTANCE = 0.99
+_MOST_CAUTIOUS = _Care(10 * STAGE, 0.99)
 _PILOT_DRAWS = 125
 _PILOT_CHAINS = 4
-_PILOT_WARMUP = 3 * STAGE  # where the posterior does not look Gaussian
 
 
 class _Tuning(NamedTuple):
@@ -54,9 +61,10 @@ class _Tuning(NamedTuple):
 
 
 class _Record(NamedTuple):
-    """What is kept of each step: the whitened position, and what it stands for."""
+    """What is kept of each step: the whitened position, the potential's gradient, and what the position stands for."""
 
     z: Floats
+    gradient: Floats
     draws: Draws
 
 
@@ -77,20 +85,32 @@ class Nuts(NamedTuple):
     accept: float | None = None
 
     def sample(self, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
-        """`guess` approximates the likelihood."""
+        """`guess` approximates the likelihood. A hasty run with a divergence is replaced by a careful one."""
         target, is_gaussian = locate(likelihood, self.prior, guess)
-        default_warmup = _GAUSSIAN_WARMUP if is_gaussian else _CAUTIOUS_WARMUP
-        cautious_accept = _CAUTIOUS_ACCEPTANCE if self.prior.bounds is None else _BOUNDED_ACCEPTANCE
-        default_accept = _GAUSSIAN_ACCEPTANCE if is_gaussian else cautious_accept
-        warmup = default_warmup if self.warmup is None else self.warmup
-        progress.expect(self.chains * (warmup + self.draws))
-        return _sample(target, warmup, self.draws, self.chains, self.accept or default_accept, self.rng)
+        care = self._first_care(is_gaussian)
+        found = self._with(care, target)
+        is_hasty = care.accept < _CAUTIOUS.accept and self.accept is None
+        if is_hasty and found.statistics["diverging"].any():
+            return self._with(_MOST_CAUTIOUS, target)
+        return found
 
     def pilot(self, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
         """A few hundred draws, which show where the posterior lies."""
         target, is_gaussian = locate(likelihood, self.prior, guess)
-        warmup = _GAUSSIAN_WARMUP if is_gaussian else _PILOT_WARMUP
-        return _sample(target, warmup, _PILOT_DRAWS, _PILOT_CHAINS, _GAUSSIAN_ACCEPTANCE, self.rng)
+        warmup, accept = _GAUSSIAN if is_gaussian else _BRISK
+        return _sample(target, warmup, _PILOT_DRAWS, _PILOT_CHAINS, accept, self.rng)
+
+    def _first_care(self, is_gaussian: bool) -> _Care:
+        if is_gaussian:
+            return _GAUSSIAN
+        if self.prior.bounds is not None:
+            return _MOST_CAUTIOUS
+        return _BRISK if self.prior.functions.pools else _CAUTIOUS
+
+    def _with(self, care: _Care, target: Target) -> Draws:
+        warmup = care.warmup if self.warmup is None else self.warmup
+        progress.expect(self.chains * (warmup + self.draws))
+        return _sample(target, warmup, self.draws, self.chains, self.accept or care.accept, self.rng)
 
 
 def _sample(
@@ -110,8 +130,9 @@ def _sample(
     if not stages:
         positions *= _OVERDISPERSION
     for length in stages:
-        visited = _run(target, positions, length, tuning, rng).z
-        spread = Spread.of(visited[:, length // _SETTLING :].reshape(-1, dimension))
+        visited, gradients, _ = _run(target, positions, length, tuning, rng)
+        settled = [rows[:, length // _SETTLING :].reshape(-1, dimension) for rows in (visited, gradients)]
+        spread = Spread.matching(*settled)
         positions = spread.whiten(visited[:, -1])
         target = target.moved(spread.mean, spread.root)
     record = _run(target, positions, last_stage + draws, tuning, rng)
@@ -233,4 +254,4 @@ def _report(target: Target, state: HMCState) -> _Record:
         "acceptance_rate": state.accept_prob,
         "step_size": state.adapt_state.step_size,
     }
-    return _Record(state.z, Draws(unfolded.theta, unfolded.sites, statistics))
+    return _Record(state.z, state.z_grad, Draws(unfolded.theta, unfolded.sites, statistics))

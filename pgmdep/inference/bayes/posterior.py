@@ -130,8 +130,7 @@ class Sampling:
             return self._pseudo(calibration_to_widen(ground, self.labels, self._around_mple()), "calibrated")
         true = cache(self._true_if_in_reach)  # so that a failure is not waited for twice
         # A prior that pools coefficients turns even a small bias of the MPLE into a tight, wrong interval.
-        is_pooled = self.prior.functions.is_hierarchical and not ground.layout.sparse.any()
-        if is_pooled and self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK:
+        if self.prior.functions.pools and self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK:
             found = _because("the prior is hierarchical", true())
             if found is not None:
                 return found

@@ -71,6 +71,13 @@ class PriorFunctions:
         """Whether they draw more values than they give, as they do when coefficients share a scale."""
         return self.dimension > sum(len(part.positions) for part in self.parts)
 
+    @property
+    def pools(self) -> bool:
+        """Whether they are a hierarchy that draws coefficients together, and not most of them to zero."""
+        return self.is_hierarchical and not any(
+            getattr(part.function, "is_sparse", False) for part in self.parts
+        )
+
     def at(self, point: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
         """At the sites' coordinates: their log density, and the value of every site, deterministic ones too."""
         model = partial(_run_all, self.parts)

@@ -137,9 +137,9 @@ def locate(likelihood: LogLikelihood, prior: Prior, guess: Quadratic) -> tuple[T
     potential, _ = potential_at(target, np.zeros(prior.dimension))
     if not np.isfinite(potential):
         raise EstimationError("The posterior density is not finite near the estimate. Check the priors.")
-    if prior.functions:  # a hierarchy's mode is in the neck of its funnel, if it has one at all
-        return target, False
     search = _ModeSearch()
+    if prior.functions:  # a hierarchy's mode is in the neck of its funnel, if it has one at all
+        return target.moved(np.zeros(prior.dimension), search.step(target).root), False
     ended = search.run(target)
     if not ended.is_done:
         return ended.point, False

@@ -281,7 +281,7 @@ def _band_or_tree(
         f"{energy.classes}^{along.width + 1} entries, and needs {limits.gigabytes(needed)} "
         f"(the limit is {limits.gigabytes(memory)}) and {along.cost:.0e} operations (the limit is "
         f"{cost:.0e}). A minimum-fill order does not fit either. Use method='sampled' in mle and "
-        "log_partition, the default method in simulate and predict, or pg.exchange for the posterior."
+        "log_partition, the default method in simulate and predict, or likelihood='true' in nuts."
     )
 
 
