@@ -71,7 +71,7 @@ class _AnnealedValues:
 
     def __init__(self, likelihood: Likelihood, thetas: Floats, rng: np.random.Generator) -> None:
         work = likelihood.at_zero.joint.work
-        simulation = Simulation(likelihood, budgets.EVIDENCE_CHAINS.power_of_two(work), rng, roams=True)
+        simulation = Simulation(likelihood, budgets.EVIDENCE_CHAINS.power_of_two(work), rng)
         simulation.check(probes(likelihood.ground, thetas, simulation.width // 2, rng))
         center = thetas.mean(axis=0)
         self._simulation = simulation

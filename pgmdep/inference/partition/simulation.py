@@ -12,14 +12,13 @@ import jax
 import numpy as np
 
 from pgmdep.inference.partition.likelihood import Likelihood
-from pgmdep.inference.sampling.chains import KINDS
 from pgmdep.inference.sampling.ensemble import Ensemble
 from pgmdep.kernels.codings.interfaces import NaturalMap, natural_rows
 from pgmdep.support.types import Floats
 
 
 class Simulation:
-    """Chains for each law, `width` of them. `roams` is as in `Ensemble`.
+    """Chains for each law, `width` of them.
 
     Attributes:
         natural: The likelihood as a function of `eta`.
@@ -27,28 +26,29 @@ class Simulation:
         signs: With which each ensemble's log Z enters.
     """
 
-    def __init__(self, likelihood: Likelihood, width: int, rng: np.random.Generator, *, roams: bool) -> None:
+    def __init__(self, likelihood: Likelihood, width: int, rng: np.random.Generator) -> None:
         self.natural, self.parameters = likelihood.natural
         self.width = width
         joint, latent = self.natural.at_zero
         self.linear = joint.statistics(joint.labels.start(1))[0, :-1]
-        self.ensembles = [Ensemble(joint, width, rng, roams=roams)]
+        self.ensembles = [Ensemble(joint, width, rng)]
         self.signs = [-1.0]
         if latent is not None:
             self.linear -= latent.statistics(latent.labels.start(1))[0, :-1]
-            self.ensembles.append(Ensemble(latent, width, rng, roams=roams))
+            self.ensembles.append(Ensemble(latent, width, rng))
             self.signs.append(1.0)
 
     @property
     def method(self) -> str:
         """How the model's labels were drawn."""
-        ensemble = self.ensembles[0]
-        return f"{ensemble.thin} steps of {ensemble.kind} apart"
+        sampler = self.ensembles[0].sampler
+        steps = "1 step" if sampler.thin == 1 else f"{sampler.thin} steps"
+        return f"{steps} of {sampler.kind} apart"
 
     @property
     def effort(self) -> int:
         """About the sweeps in one interval of every law's chains."""
-        return sum(KINDS[ensemble.kind].cost * ensemble.thin for ensemble in self.ensembles)
+        return sum(each.sampler.cost * each.sampler.thin for each in self.ensembles)
 
     def etas(self, thetas: Floats) -> Floats:
         """A row for each."""

@@ -49,7 +49,7 @@ def posterior_labellings(ground: Ground, labels: Labels, thetas: Floats, rng: np
     natural, parameters = joint_of(ground, labels).natural_form()
     energy = joint_of(natural, labels).energy(thetas[0])
     width = budgets.PREDICTIVE_CHAINS.power_of_two(energy.work)
-    ensemble = Ensemble(energy, width, rng, roams=True, watched=summary_series)
+    ensemble = Ensemble(energy, width, rng)
     try:
         ensemble.check(natural_rows(parameters, probes(ground, thetas, width // 2, rng)))
     except NotMixed:  # tempering may still do, one draw at a time

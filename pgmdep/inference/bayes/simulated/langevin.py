@@ -78,7 +78,7 @@ class _Chains:
         self._rng = nuts.rng
         pairs = math.ceil(max(_FEWEST_COPIES, _FEWEST_LABEL_CHAINS / nuts.chains) / 2)
         self._copies = 2 * pairs * (_COPIES_IF_HIDDEN if likelihood.labels.has_hidden else 1)
-        self.simulation = Simulation(likelihood, nuts.chains * self._copies, nuts.rng, roams=True)
+        self.simulation = Simulation(likelihood, nuts.chains * self._copies, nuts.rng)
         stand_in = StandIn(guess, np.zeros(ground.layout.size))
         self._place(System(first_target(stand_in, nuts.prior, guess), guess.precision / self._copies))
         self._z = np.zeros((nuts.chains, nuts.prior.dimension))

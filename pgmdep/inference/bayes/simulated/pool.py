@@ -1,5 +1,6 @@
 """A log-likelihood that reweights one pool of simulations, and the measures of how far it can be trusted."""
 
+import itertools
 from typing import NamedTuple
 
 import jax
@@ -19,7 +20,6 @@ from pgmdep.support.types import Floats
 _MOST_DIRECTIONS = 32  # of the natural parameters, where those outnumber the coefficients
 _LEAST_SPREAD = 0.01  # of a statistic, as a share of what one label adds to it
 _FENCE = 3  # sds of the anchors beyond the farthest of them, which leaves even a Student's t nearly all its variance
-_PARTS = 4  # of the pool, whose spread gives the error. More would each be too small to stand for the whole
 _FEWEST_EFFECTIVE = 4  # simulations at one draw, with which the log-likelihood is good to about a half
 _MOST_UNCOVERED = 0.01  # the share of draws that may have fewer, or lie past the fence
 _MOST_DROPPED = 0.05  # the sd of the energy along the directions that were left out
@@ -104,7 +104,7 @@ class Pool:
         self._series = []
         for reference, by_round in zip(of_data, zip(*(each.series for each in rounds))):
             self._series.append(np.concatenate([(series - reference) @ projection for series in by_round]))
-        self.likelihood = self._from(slice(None))
+        self.likelihood = self._from(slice(None), slice(None))
 
     def values(self, thetas: Floats) -> tuple[Floats, Floats]:
         """For each row: the log-likelihood without the fence, and the effective number of simulations behind it."""
@@ -113,7 +113,8 @@ class Pool:
     def error(self, thetas: Floats) -> float:
         """The largest standard error of a mean or an sd of the posterior with these draws, in its sds.
 
-        It comes from the posteriors that parts of the pool give, into which the draws are reweighted.
+        It comes from the posteriors that quarters of the pool give, into which the draws are reweighted. A quarter
+        is the early or the late half of one twin, so that both noise and a memory of the start show.
         """
         etas = self._simulation.etas(thetas)
         values, _ = self.likelihood.at(etas)
@@ -121,13 +122,13 @@ class Pool:
         scores = (free - free.mean(axis=0)) / free.std(axis=0)
         draws = self._series[0].shape[2]
         shifts = []
-        for part in blocks(draws, draws // _PARTS):
-            own, _ = self._from(part).at(etas)
+        for twin, half in itertools.product(blocks(2, 1), blocks(draws, draws // 2)):
+            own, _ = self._from(twin, half).at(etas)
             weights = special.softmax(own - values)
             means = weights @ scores
             sds = np.sqrt(weights @ (scores - means) ** 2)
             shifts.append([means, sds - 1])
-        variances = np.square(shifts).mean(axis=0) / (_PARTS - 1)
+        variances = np.square(shifts).mean(axis=0) / (len(shifts) - 1)
         return float(np.sqrt(variances.max()))
 
     def covers(self, thetas: Floats) -> bool:
@@ -144,10 +145,10 @@ class Pool:
         shifts = thetas - self.around.center
         return np.sqrt(np.vecdot(shifts @ self.around.precision, shifts))
 
-    def _from(self, draws: slice) -> Reweighted:
-        """The likelihood that these of each chain's draws give."""
+    def _from(self, twins: slice, draws: slice) -> Reweighted:
+        """The likelihood that some draws of some twins give."""
         count, directions = self._anchors.shape
-        chosen = [series[:, :, draws].reshape(count, -1, directions) for series in self._series]
+        chosen = [series[:, twins, draws].reshape(count, -1, directions) for series in self._series]
         joint, *latent = [Mixture.of(self._anchors, series) for series in chosen]
         return Reweighted(
             parameters=self._simulation.parameters,

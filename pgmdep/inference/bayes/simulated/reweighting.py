@@ -43,14 +43,14 @@ def reweighted_posterior(request: Request) -> Simulated:
     likelihood, _, nuts = request
     ground = likelihood.ground
     layout = ground.layout
-    simulation = Simulation(likelihood, 2 * _ANCHORS, nuts.rng, roams=False)
+    simulation = Simulation(likelihood, 2 * _ANCHORS, nuts.rng)
     budget = budgets.reweighted_draws(len(layout.free))
     draws = budget.power_of_two(likelihood.at_zero.joint.work)
     capacity = _KEPT_ROUNDS * simulation.width * draws
 
     def simulate(anchors: Floats) -> Round:
         etas = simulation.etas(anchors)
-        return Round(anchors, [ensemble.draw(etas, draws)[..., :-1] for ensemble in simulation.ensembles])
+        return Round(anchors, [ensemble.draw(etas, draws) for ensemble in simulation.ensembles])
 
     rounds = [simulate(_first_anchors(request))]
     pool = Pool(layout, simulation, rounds)
