@@ -8,7 +8,8 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +17,14 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from pgmdep.files.dialect import COMMENT, COMMENT_MARKS, Layout, filled_width, is_number, split_rows
+from pgmdep.files.values import MISSING
 from pgmdep.support.errors import DataError, listing
 
 # A block holds the longest row, and the work on one of its columns fits the cache.
 _BYTES_PER_BLOCK = 2**22
 _ROWS_PER_BATCH = 2**16
+
+type _CommentTest = Callable[[list[str]], bool]
 
 
 def unnamed(position: int) -> str:
@@ -41,20 +45,45 @@ def read_cells(name: str, data: bytes, layout: Layout, header: list[str], *, wit
         raise DataError(f"{name} repeats the column {listing(repeated)}.")
     skipped = layout.first.start if with_first else layout.first.stop
     offset = len("".join(layout.lines[:skipped]).encode())
-    table = _read_regular(data, offset, layout, names)
+    among_numbers = _is_among_numbers(layout, with_first=with_first)
+    is_comment = partial(_is_ragged_comment, separator=layout.separator, among_numbers=among_numbers)
+    table = _read_regular(data, offset, layout, names, is_comment)
     if table is None:
-        table = _read_ragged(name, data[offset:], skipped, layout.separator, names, filled_width(header))
+        least = filled_width(header)
+        table = _read_ragged(name, data[offset:], skipped, layout.separator, names, least, is_comment)
     _check_quotes_close(name, table, data)
     table = _without_empty_rows(table)
     if any(data.find(mark.encode(), offset) >= 0 for mark in COMMENT_MARKS):
-        table = _without_comments(table, layout, is_bare=with_first)
+        table = _without_comments(table, layout, is_bare=with_first, among_numbers=among_numbers)
     for column, heading in zip(names, header):
         if not heading and not pc.any(pc.not_equal(table[column], "")).as_py() and len(table):
             table = table.drop_columns(column)
     return table
 
 
-def _read_regular(data: bytes, offset: int, layout: Layout, names: list[str]) -> pa.Table | None:
+def _is_among_numbers(layout: Layout, *, with_first: bool) -> bool:
+    """Whether the rows begin with numbers, so that a mark there cannot be part of a value."""
+    rows = [layout.first.cells, *layout.below] if with_first else layout.below
+    first_cells = [cells[0] for cells in rows if not cells[0].startswith(COMMENT_MARKS)]
+    return bool(first_cells) and all(map(is_number, first_cells))
+
+
+def _is_ragged_comment(cells: list[str], *, separator: str, among_numbers: bool) -> bool:
+    """Whether a row of the wrong width is surely a comment. Among text, `#name` and `%` may be values."""
+    first, *rest = cells
+    if not first.startswith(COMMENT_MARKS) or first in MISSING:
+        return False
+    if among_numbers:
+        return True
+    if first in COMMENT_MARKS:
+        return separator == " " or not any(rest)
+    is_phrase = " " in first and not rest
+    return is_phrase or COMMENT.match(first) is not None
+
+
+def _read_regular(
+    data: bytes, offset: int, layout: Layout, names: list[str], is_comment: _CommentTest
+) -> pa.Table | None:
     """`None` unless every row has a cell for each name."""
     separator = layout.separator
     has_quotes = data.find(b'"', offset) >= 0
@@ -69,7 +98,7 @@ def _read_regular(data: bytes, offset: int, layout: Layout, names: list[str]) ->
 
     def on_ragged(row: csv.InvalidRow) -> str:
         is_blank = not row.text.replace(separator, "").strip()
-        return "skip" if is_blank or COMMENT.match(row.text) else "error"
+        return "skip" if is_blank or is_comment(row.text.split(separator)) else "error"
 
     try:
         table = csv.read_csv(
@@ -98,7 +127,13 @@ def _single_spaced(body: memoryview) -> memoryview:
 
 
 def _read_ragged(
-    name: str, body: bytes, skipped: int, separator: str, names: list[str], least: int
+    name: str,
+    body: bytes,
+    skipped: int,
+    separator: str,
+    names: list[str],
+    least: int,
+    is_comment: _CommentTest,
 ) -> pa.Table:
     """Rows may differ in the empty cells at their ends, but have at least `least` cells."""
     width = len(names)
@@ -107,11 +142,13 @@ def _read_ragged(
         for cells, line, _ in split_rows(io.StringIO(body.decode(), newline=""), separator):
             if least <= len(cells) and not any(cells[width:]):
                 yield cells[:width] + [""] * (width - len(cells))
-            elif not cells[0].startswith(COMMENT_MARKS):
+            elif not is_comment(cells):
                 amount = "fewer" if len(cells) < least else "more"
+                is_marked = cells[0].startswith(COMMENT_MARKS)
+                advice = f" If it is a comment, begin it with '{cells[0][0]} '." if is_marked else ""
                 raise DataError(
                     f"{name} has {amount} cells in line {skipped + line + 1:,}, {listing(cells)}, than it has "
-                    f"columns, {listing(names)}."
+                    f"columns, {listing(names)}.{advice}"
                 )
 
     schema = pa.schema(dict.fromkeys(names, pa.string()))
@@ -140,13 +177,11 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(is_empty))
 
 
-def _without_comments(table: pa.Table, layout: Layout, *, is_bare: bool) -> pa.Table:
+def _without_comments(table: pa.Table, layout: Layout, *, is_bare: bool, among_numbers: bool) -> pa.Table:
     """Drop the comments that have as many cells as a row.
 
     Below a plain header, `%` may be a value. In any file, `#name` may be an id and `#N/A` a missing value.
     """
-    first_cells = [cells[0] for cells in layout.below if not cells[0].startswith(COMMENT_MARKS)]
-    among_numbers = bool(first_cells) and all(map(is_number, first_cells))
     if not (among_numbers or is_bare or layout.comment or layout.separator == " "):
         return table
     pattern = COMMENT.pattern + (r"|^[#%][\da-z]" if among_numbers else "")

@@ -8,6 +8,7 @@ split here and pandas reads their numbers.
 import io
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,13 @@ _COLUMN_SECTIONS = ("partition", "vector")
 _OTHER_SECTIONS = ("permutation", "cluster", "hierarchy")
 # Pajek's mark of a missing value in a partition or a vector.
 _MISSING = (9999998, 999999998)
+# The words that can begin an edge's instructions for drawing: of its line, its arrow, its label and its curve.
+_DRAWING_WORDS = (
+    *("w", "c", "p"),
+    *("s", "a", "ap"),
+    *("l", "lp", "lr", "lphi", "lc", "la", "fos", "font"),
+    *("h1", "h2", "a1", "a2", "k1", "k2"),
+)
 
 
 class _Section(NamedTuple):
@@ -190,19 +198,30 @@ def _pairs(body: str) -> tuple[Ints, Floats]:
         header=None,
         usecols=range(3),
         low_memory=False,
+        keep_default_na=False,  # else `NA` would pass for a weight that is not written
+        na_values=[""],
     )[1:]
     if table[1].hasnans:
         raise DataError(f"An edge from vertex {listing(table[0][table[1].isna()])} has no second end.")
     weights = pd.to_numeric(table[2], errors="coerce")
     words = table[2][weights.isna()].dropna().astype("str")
-    if not words.str.isalnum().all():  # a word begins the instructions for drawing
-        raise DataError(f"The weight {listing(words[~words.str.isalnum()])} is no number.")
+    _refuse_weights(words[~words.str.lower().isin(_DRAWING_WORDS)])
     return table[[0, 1]].to_numpy().T, weights.to_numpy(float)
+
+
+def _refuse_weights(words: Collection[str]) -> None:
+    """Raise if there are any, since further on a NaN stands for a weight that is not written, and becomes 1."""
+    if len(words):
+        raise DataError(
+            f"The weight {listing(dict.fromkeys(words))} is missing or no number. Mend it or drop the edge."
+        )
 
 
 def _matrix(body: str, size: int, first_mode: int | None) -> _Listed:
     """With two modes, the rows are the first and the columns the second."""
-    values = np.array(body.split(), float)
+    words = body.split()
+    values = np.array(words, float)
+    _refuse_weights([words[position] for position in np.flatnonzero(np.isnan(values))])
     if first_mode and len(values) == first_mode * (size - first_mode):
         matrix = values.reshape(first_mode, -1)
         rows, columns = np.nonzero(matrix)

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import re
 import zipfile
 
 import numpy as np
@@ -255,3 +256,45 @@ def test_yeds_layout_does_not_replace_an_attribute(tmp_path):
     shape = '<ShapeNode xmlns="http://www.yworks.com/xml/graphml"><Geometry x="10" y="20"/></ShapeNode>'
     body = f'<node id="1"><data key="d">1</data><data key="g">{shape}</data></node>'
     assert read(tmp_path, {"a.graphml": graphml(body, keys)}).nodes.y.tolist() == [1]
+
+
+@pytest.mark.parametrize("keyword", ["COLUMN LABELS", "col labels"])
+@pytest.mark.parametrize(
+    ("form", "data"),
+    [("fullmatrix", "0 0 1\n1 0 0\n0 0 0"), ("edgelist1", "1 3\n2 1"), ("nodelist1", "1 3\n2 1")],
+)
+def test_ucinet_columns_may_have_their_own_order(keyword, form, data, tmp_path):
+    text = f"dl n=3 format={form}\nrow labels:\nann bo cy\n{keyword}:\nCY ann bo\ndata:\n{data}\n"
+    assert pairs(read(tmp_path, {"a.dl": text})) == {("ann", "bo"), ("bo", "cy")}
+
+
+def test_ucinet_column_labels_name_the_nodes_or_are_refused(tmp_path):
+    text = "dl n=2\n{}column labels:\nann bo\ndata:\n0 1\n0 0\n"
+    assert pairs(read(tmp_path, {"a.dl": text.format("")})) == {("ann", "bo")}
+    with pytest.raises(pg.DataError, match=r"different labels.*'bo'"):
+        read(tmp_path, {"a.dl": text.format("row labels:\nann cy\n")})
+
+
+@pytest.mark.parametrize("weight", ["NA", "nan", "NaN", "null", "None", "N/A", "?", "high", "True"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.net", "*Vertices 3\n*Edges\n1 2 4\n2 3 {}\n"),
+        ("a.net", "*Vertices 3\n*Arcs\n1 2 {} c Blue\n"),
+        ("a.net", "*Vertices 2\n*Matrix\n0 {}\n2 0\n"),
+        ("a.dl", "dl n=3 format=edgelist1\ndata:\n1 2 4\n2 3 {}\n"),
+    ],
+)
+def test_a_weight_that_is_no_number_is_refused_by_name(name, text, weight, tmp_path):
+    with pytest.raises(pg.DataError, match=f"'{re.escape(weight)}'"):
+        read(tmp_path, {name: text.format(weight)})
+
+
+def test_ucinets_missing_value_is_no_weight(tmp_path):
+    with pytest.raises(pg.DataError, match="'1E38'"):
+        read(tmp_path, {"a.dl": "dl n=3 format=edgelist1\ndata:\n1 2 4\n2 3 1E38\n"})
+
+
+def test_pajeks_drawing_words_may_stand_in_place_of_a_weight(tmp_path):
+    text = '*Vertices 5\n*Edges\n1 2 c Blue\n2 3 3 w 2\n3 4 L "old friends"\n4 5\n'
+    assert read(tmp_path, {"a.net": text}).edges.weight.tolist() == [1, 3, 1, 1]

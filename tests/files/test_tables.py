@@ -249,3 +249,32 @@ def test_a_formula_may_tidy_a_covariate(tmp_path):
 def test_a_decimal_comma_far_down(tmp_path):
     rows = "".join(f"{i};1\n" for i in range(1, 500))
     assert nodes_of(tmp_path, f"id;x\n{rows}500;0,5\n").x[500] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("nodes", "edges"),
+    [
+        ("id,x,y\na,1,0\n#python,1\nb,0,1\n", "source,target\na,b\n"),
+        ("id,x,y\na,1,0\n#python\nb,0,1\n", "source,target\na,b\n"),
+        ("id,x,y\n#a,1,0\n#c,1,0,1\n#b,0,1\n", "source,target\n#a,#b\n"),
+        ("unit\tid\ty\nkg\ta\t0\n%\tc\nm\tb\t1\n", "source,target\na,b\n"),
+        ("x,id,y\n1,a,0\n#N/A,c\n2,b,1\n", "source,target\na,b\n"),
+        ("id,y\na,0\nb,1\n#c,1\n", "source,target,weight\na,b,1\n#c,a\nb,#c,2\n"),
+    ],
+)
+def test_a_ragged_row_that_may_be_a_comment_or_data_names_its_line(nodes, edges, tmp_path):
+    with pytest.raises(pg.DataError, match=r"cells in line 3.*If it is a comment"):
+        nodes_of(tmp_path, nodes, edges)
+
+
+@pytest.mark.parametrize(
+    ("comment", "ids"),
+    [
+        *((comment, "ab") for comment in ("# wave 2", "% a, b", "#", "##########", "#the second wave")),
+        *((comment, "12") for comment in ("#Wave2", "#3,1", "%old")),
+    ],
+)
+def test_a_comment_below_the_header_is_skipped(comment, ids, tmp_path):
+    first, second = ids
+    text = f"id,x,y\n{first},1,0\n{comment}\n{second},0,1\n"
+    assert nodes_of(tmp_path, text, f"source,target\n{first},{second}\n").y.tolist() == [0, 1]
