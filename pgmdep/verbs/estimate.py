@@ -15,6 +15,7 @@ from pgmdep.compiler.problem import Problem
 from pgmdep.inference import budgets
 from pgmdep.inference.likelihood.degeneracy import check_exact
 from pgmdep.inference.likelihood.exact import exact_mle
+from pgmdep.inference.likelihood.folds import widen_near_folds
 from pgmdep.inference.likelihood.sampled import sampled_mle
 from pgmdep.inference.partition.likelihood import ExactLikelihood, Likelihood
 from pgmdep.inference.partition.start import find_start
@@ -39,7 +40,7 @@ from pgmdep.verbs.robust import check_robust, names_clusters, response_column, r
 _FEWEST_DRAWS = 200  # of a sampled MLE, whose Monte Carlo error is then about 0.07 standard errors
 _LONG_TO_CUT = 20_000  # nodes, from which finding their cells is worth a thread
 _BYTES_PER_STATISTIC = 8  # each draw leaves one for every coefficient
-_CLIMBS_ACROSS_FOLDS = 3  # the centred coding's likelihood often has so many peaks, if it has several
+_CLIMBS_ACROSS_FOLDS = 3  # under the centred coding: one for each side of a fold, and one between them
 
 
 @verb()
@@ -155,6 +156,10 @@ def mle(
 ) -> LikelihoodFit:
     """Maximise the likelihood itself. It can exist where the MPLE does not.
 
+    Standard errors are from the observed information. Under the centred coding that can be far from the Fisher
+    information, which all but vanishes near a critical point. There the likelihood may also have several peaks, of
+    which the highest that is found is returned, and intervals are widened to the pseudo-likelihood's profile.
+
     Args:
         model: A model, or a model class that takes no arguments.
         net: A `Network` or a networkx graph, with the labels.
@@ -222,6 +227,7 @@ def mle(
     best = best.remarking(remarks)
     if robustness is not None:
         best = robustness.judge_at(problem.ground, problem.labels, best.theta).upon(layout, best)
+    best = widen_near_folds(likelihood, best)
     optima = announce(layout, best.theta, best.rivals)
     return LikelihoodFit(Solved(problem, best.remarking(optima)), log_likelihood)
 

@@ -11,6 +11,7 @@ Only draws from a sampler that has passed the mixing check decide the estimate.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from pgmdep.inference.likelihood.degeneracy import (
 )
 from pgmdep.inference.likelihood.exact import no_mle
 from pgmdep.inference.likelihood.folds import across_folds
+from pgmdep.inference.optimize.ascent import FLAT, flat_coefficients
 from pgmdep.inference.optimize.existence import NoEstimate, separating
 from pgmdep.inference.optimize.matrices import inverse, whitener
 from pgmdep.inference.optimize.newton import Newton
@@ -38,6 +40,7 @@ from pgmdep.inference.pseudo.imputation import imputed_mple
 from pgmdep.inference.sampling.choice import NotMixed
 from pgmdep.inference.sampling.diagnostics import effective_sizes, varying
 from pgmdep.inference.solution import Estimate, Rival, Solution
+from pgmdep.kernels.conditional.building import build_design
 from pgmdep.kernels.conditional.design import Design
 from pgmdep.support.errors import EstimationError
 from pgmdep.support.types import Floats, Ints
@@ -56,6 +59,9 @@ _MEASURABLE = 4  # over the root of the draws: the share below which sampling no
 _NEAR_TOP = 1.0  # standard errors from the maximum
 _AT_TOP = 0.5  # likewise. Further off, a stronger coupling can empty the gap between modes that the MLE fills
 _ROUNDING = 1e-9  # of a coefficient's effect, within which a draw's statistic equals the data's
+_FEWEST_CHANGES = (
+    20  # over the draws: the share of the reference that a label has if it changes in about five of them
+)
 _SHORT_STEP = 2.0  # times the length that noise alone gives a step between two samples' tops
 _WORTH_A_SEARCH = 3 * CLOSE  # the most that a peak across a fold may trail by, since that gap is a rough one
 
@@ -151,7 +157,32 @@ def _nearest_maximum(likelihood: Likelihood, start: Start, draws: int, rng: np.r
             "the search for its MLE does not converge, since small changes of the coefficients move the simulated "
             "statistics past the observed ones, from one extreme to another"
         )
+    _check_field(likelihood, start, ended.point)
     return _conclude(likelihood, ended.point, ended.step.theta)
+
+
+def _check_field(likelihood: Likelihood, start: Start, sample: Sample) -> None:
+    """Refuse a centred field that runs off because it separates the labels.
+
+    The draws then never pass the data in those labels. But the field's statistic also reads their neighbours', so it
+    keeps a trace of variance, on both sides.
+    """
+    if sample.bend is None:
+        return
+    ground = likelihood.ground
+    layout = likelihood.layout
+    total = sample.moments(sample.theta, layout.free).total
+    least, _ = flat_coefficients(total, start.reference, layout)
+    fixed = layout.fixed.copy()
+    fixed[ground.clique_coefficients] = 0
+    of_field = replace(layout, fixed=fixed)
+    if least > _FEWEST_CHANGES / sample.size or not len(of_field.free):
+        return
+    design = build_design(replace(ground, groups=()), likelihood.labels.completed(0))
+    is_field = np.isin(layout.free, of_field.free)
+    culprits = separating(design, of_field, start.reference[np.ix_(is_field, is_field)])
+    if culprits is not None:
+        raise no_mle(likelihood, culprits)
 
 
 class _Step(NamedTuple):
@@ -186,7 +217,8 @@ def _is_short(sample: Sample, theta: Floats, free: Ints) -> bool:
     if np.linalg.eigvalsh(information).min() <= 0:  # no peak to measure it by, which the conclusion reports
         return True
     spread = total + lost - sample.bend[np.ix_(free, free)]  # of the gradient, from one draw of each law
-    squared_noise = 2 * np.trace(inverse(information) @ spread) / sample.size
+    basis = whitener(information)
+    squared_noise = 2 * np.trace(basis.T @ spread @ basis) / sample.size
     shift = (theta - sample.theta)[free]
     return bool(shift @ information @ shift <= _SHORT_STEP**2 * squared_noise)
 
@@ -260,10 +292,10 @@ class _Finish(Newton[Sample, _Step]):
 
     def _check_existence(self, here: Sample) -> None:
         """The MLE exists once draws have passed the data in every direction. Raise if, near the top, none do."""
-        if self._exists:
-            return
-        if here.bend is not None:  # earlier samples then have other statistics
+        if here.bend is not None:  # earlier samples then have other statistics, and prove nothing
             self._seen.clear()
+        elif self._exists:
+            return
         self._seen.append(here)
         culprits = _boundary(self._seen, self._likelihood, self._search.start)
         self._exists = culprits is None
@@ -298,6 +330,12 @@ def _boundary(seen: list[Sample], likelihood: Likelihood, start: Start) -> Ints 
     ever_differs = gaps[:, layout.free].any(axis=0)
     if not ever_differs.all():
         return layout.free[~ever_differs]
+    if seen[-1].bend is not None:  # one sample alone may lie wholly in a face of the boundary
+        least, flat = flat_coefficients(
+            gaps[:, layout.free].T @ gaps[:, layout.free], start.reference, layout
+        )
+        if least < FLAT:
+            return flat
     # Such a direction is one that separates a logistic regression on the gaps whose labels are all 1.
     index = np.arange(layout.size)[:, None]
     ones = np.ones(len(gaps), np.int8)

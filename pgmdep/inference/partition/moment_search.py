@@ -43,6 +43,7 @@ _LEAST_KNOWN = 0.1
 _SHRINKINGS = 12  # of the trust region for one step, each to a third
 _OVERSHOOT = 0.8  # of the slope before a step: the most that it may have turned by, and still be a gain
 _SLOPE_NOISE = 0.2  # allowed on top of that
+_MOST_BENT = 1.0  # of log-likelihood, past which a bend that was measured at one point is no guide
 _AT_THE_TOP = 1e-8  # squared standard errors from the top of a reweighted likelihood
 
 
@@ -87,7 +88,10 @@ class Sample(NamedTuple):
         return [special.softmax(series @ (theta - self.theta)) for series in (self.model, self.data)]
 
     def reaches(self, theta: Floats) -> bool:
-        """Whether half the draws still count when they are reweighted to `theta`."""
+        """Whether half the draws still count when they are reweighted to `theta`, and any bend adds little."""
+        shift = np.abs(theta - self.theta)
+        if self.bend is not None and shift @ np.abs(self.bend) @ shift / 2 > _MOST_BENT:
+            return False
         # Weights that sum to 1 have the effective size 1 / sum(weights^2).
         return all((weights**2).sum() * weights.size <= 2 for weights in self.weights(theta))
 
