@@ -75,7 +75,7 @@ RIDGE_PROBES = Budget(2**19, 2, 32)
 
 def reweighted_draws(coefficients: int) -> Budget:
     """Of each chain in one round of reweighting. Past four coefficients, fewer of them count at any one value."""
-    return Budget(2**24, 16, 32 if coefficients <= 4 else 64)
+    return Budget(2**22, 16, 32 if coefficients <= 4 else 64)
 
 
 LONGEST_CHECK = 2e10

@@ -23,8 +23,7 @@ from pgmdep.kernels.conditional.moments import Moments, penalized
 from pgmdep.support.errors import EstimationError
 from pgmdep.support.types import Floats
 
-_PRIOR_DRAWS = 64
-_WIDE_QUANTILE = 0.8  # of a prior's squares, which is about its variance if that is finite
+_SHRINKAGE = 0.2  # a first guess at a hierarchy's precision, as a share of the most that the data could give
 _MLE_DRAWS = 500  # which place a peak to a twentieth of a standard error
 
 
@@ -40,12 +39,12 @@ def exact_guess(
 ) -> Guess:
     """From exact derivatives."""
     layout = likelihood.layout
-    ridge = _ridge(likelihood, prior, rng)
+    start, ridge = _start(likelihood, prior, rng)
 
     def evaluate(theta: Floats) -> Moments:
         return penalized(exact.moments(theta), theta, ridge)
 
-    start = _start(likelihood, prior, ridge, rng)._replace(exists=True)  # the ridge ensures a peak
+    start = start._replace(exists=True)  # the ridge ensures a peak
     best = highest_peak(likelihood, evaluate, start, partial(prior.preference, layout))
     assert best.covariance is not None
     return Guess(Quadratic.of(layout, best.theta, inverse(best.covariance)), best.rivals)
@@ -54,8 +53,7 @@ def exact_guess(
 def simulated_guess(likelihood: Likelihood, prior: Prior, rng: np.random.Generator) -> Guess:
     """From simulated ones. That search stays by the peak at which it starts, so the peak is chosen first."""
     layout = likelihood.layout
-    ridge = _ridge(likelihood, prior, rng)
-    start = _start(likelihood, prior, ridge, rng)
+    start, ridge = _start(likelihood, prior, rng)
     theta, rivals = _best_peak(likelihood, prior, start, rng)
     start = start._replace(theta=np.clip(theta, layout.lower, layout.upper))
     search = Search(likelihood, start, rng, ridge)
@@ -81,25 +79,18 @@ def _best_peak(
     return start.theta, ()
 
 
-def _ridge(likelihood: Likelihood, prior: Prior, rng: np.random.Generator) -> Floats:
-    """The precision of a Gaussian as wide as the default prior or, where that is narrower, as a hierarchy."""
+def _start(likelihood: Likelihood, prior: Prior, rng: np.random.Generator) -> tuple[Start, Floats]:
+    """As for the MLE, with the precision of a ridge that stands for the prior and identifies every coefficient."""
     layout = likelihood.layout
     ridge = default_ridge(layout)
-    if prior.functions.is_hierarchical:
-        pooled = np.setdiff1d(layout.free, prior.own)
-        squares = prior.draw_functions(_PRIOR_DRAWS, rng)[:, pooled] ** 2
-        ridge[pooled] = np.maximum(ridge[pooled], 1 / np.quantile(squares, _WIDE_QUANTILE, axis=0))
-    return ridge
-
-
-def _start(likelihood: Likelihood, prior: Prior, ridge: Floats, rng: np.random.Generator) -> Start:
-    """As for the MLE, but the prior identifies even aliased coefficients. A hierarchy starts from zero."""
-    layout = likelihood.layout
+    is_pooled = prior.functions.is_hierarchical
     start = None
-    if not prior.functions.is_hierarchical:
+    if not is_pooled:  # whose coefficients would overfit
         with contextlib.suppress(NoEstimate):
             start = find_start(likelihood, rng)
     if start is None:
         design = build_design(likelihood.ground, likelihood.labels.completed(0))
         start = Start(layout.origin, uniform_curvature(design, layout), exists=False)
-    return start._replace(reference=start.reference + np.diag(ridge[layout.free]))
+    if is_pooled:
+        ridge[layout.free] += _SHRINKAGE * np.diag(start.reference) * ~np.isin(layout.free, prior.own)
+    return start._replace(reference=start.reference + np.diag(ridge[layout.free])), ridge

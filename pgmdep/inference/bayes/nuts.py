@@ -23,6 +23,7 @@ from pgmdep.inference.bayes.likelihoods import LogLikelihood, Quadratic
 from pgmdep.inference.bayes.priors import Prior
 from pgmdep.inference.bayes.target import Spread, Target, locate, potential_at
 from pgmdep.inference.solution import Draws
+from pgmdep.kernels.random import splitmix_key
 from pgmdep.support import progress
 from pgmdep.support.parallel import each, local_devices
 from pgmdep.support.types import Floats
@@ -45,12 +46,12 @@ class _Care(NamedTuple):
 
 # A posterior that does not look Gaussian needs whitening by its own draws, and shorter steps.
 _GAUSSIAN = _Care(STAGE, 0.8)
-_BRISK = _Care(3 * STAGE, 0.85)
+_BRISK = _Care(3 * STAGE, 0.8)
 _CAUTIOUS = _Care(10 * STAGE, 0.95)
 # Against a bound, the density falls doubly exponentially away from it. At 0.95, one run in six then had a divergence.
 _MOST_CAUTIOUS = _Care(10 * STAGE, 0.99)
-_PILOT_DRAWS = 125
-_PILOT_CHAINS = 4
+PILOT_DRAWS = 125
+PILOT_CHAINS = 4
 
 
 class _Tuning(NamedTuple):
@@ -98,7 +99,7 @@ class Nuts(NamedTuple):
         """A few hundred draws, which show where the posterior lies."""
         target, is_gaussian = locate(likelihood, self.prior, guess)
         warmup, accept = _GAUSSIAN if is_gaussian else _BRISK
-        return _sample(target, warmup, _PILOT_DRAWS, _PILOT_CHAINS, accept, self.rng)
+        return _sample(target, warmup, PILOT_DRAWS, PILOT_CHAINS, accept, self.rng)
 
     def _first_care(self, is_gaussian: bool) -> _Care:
         if is_gaussian:
@@ -197,7 +198,7 @@ def _initial_state(target: Target, z: Floats, rng: np.random.Generator) -> HMCSt
 @jax.jit
 def _first_state(start: ParamInfo, key_data: jax.Array, step_size: jax.Array) -> HMCState:
     """`start` holds the potential and its gradient, so this needs no target, and is compiled once per dimension."""
-    key = jax.random.wrap_key_data(key_data, impl="threefry2x32")
+    key = splitmix_key(key_data)
     any_tuning = _Tuning(0.8, STAGE)  # a first state does not depend on it
     state, _ = _kernel(lambda z: jnp.zeros(()), start, key, step_size, any_tuning)
     return state

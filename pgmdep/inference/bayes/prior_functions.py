@@ -39,6 +39,16 @@ class PriorFunction(NamedTuple):
         return cls(_as_function(name, prior, positions.shape), tuple(targets.tolist()), positions.shape)
 
 
+class _WithShape(NamedTuple):
+    """A function that is given the shape to draw. Unlike a `partial`, it equals the next fit's, so none recompiles."""
+
+    function: Callable[[tuple[int, ...]], jax.Array]
+    shape: tuple[int, ...]
+
+    def __call__(self) -> jax.Array:
+        return self.function(self.shape)
+
+
 class _Site(NamedTuple):
     """A latent site, with the shape of its unconstrained coordinates."""
 
@@ -137,7 +147,7 @@ def _as_function(name: str, prior: Any, shape: tuple[int, ...]) -> Callable[[], 
     if isinstance(prior, Distribution):
         batch_shape = shape[: len(shape) - prior.event_dim]
         return partial(numpyro.sample, name, prior.expand(batch_shape))
-    function = partial(prior, shape) if _needs_argument(prior) else prior
+    function = _WithShape(prior, shape) if _needs_argument(prior) else prior
     found = jax.eval_shape(lambda: jnp.asarray(handlers.seed(function, 0)())).shape
     if found != shape:
         raise ModelError(f"The prior of {name!r} draws a value of shape {found}, but it needs {shape}.")

@@ -23,6 +23,7 @@ from pgmdep.inference.bayes.bounds import Bounds
 from pgmdep.inference.bayes.prior_functions import PriorFunction, PriorFunctions
 from pgmdep.inference.optimize.ridge import DEGREES, SCALE
 from pgmdep.kernels.device import place
+from pgmdep.kernels.random import splitmix_key
 from pgmdep.support.errors import ModelError
 from pgmdep.support.types import AnyArray, Floats, Ints, Mask
 
@@ -168,11 +169,6 @@ class Prior:
             values = np.where(is_outside, self._draw_own(count, rng), values)
         raise ModelError("Almost none of the prior lies within the bounds, so it cannot be drawn from.")
 
-    def draw_functions(self, count: int, rng: np.random.Generator) -> Floats:
-        """Values (count, coefficients) in which those of the functions are drawn. Another prior may be improper."""
-        values, _ = self._with_functions(np.tile(self.fixed, (count, 1)), rng)
-        return values
-
     def _draw_own(self, count: int, rng: np.random.Generator) -> Floats:
         """Values (count, coefficients), without regard to the terms' bounds."""
         values = np.tile(np.asarray(self.fixed), (count, 1))
@@ -199,7 +195,7 @@ class Prior:
     def _with_functions(self, values: Floats, rng: np.random.Generator) -> tuple[Floats, dict[str, Floats]]:
         if not self.functions:
             return values, {}
-        keys = jax.random.split(jax.random.key(rng.integers(2**32)), len(values))
+        keys = rng.integers(2**32, size=(len(values), 2), dtype=np.uint32)
         return jax.tree.map(np.array, _fill_rows(self.functions, values, keys))
 
 
@@ -210,9 +206,9 @@ def _site_points(functions: PriorFunctions, sites: dict[str, jax.Array]) -> jax.
 
 @partial(jax.jit, static_argnums=0)
 def _fill_rows(
-    functions: PriorFunctions, values: AnyArray, keys: jax.Array
+    functions: PriorFunctions, values: AnyArray, keys: AnyArray
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    return jax.vmap(functions.fill_at_random)(jnp.asarray(values), keys)
+    return jax.vmap(functions.fill_at_random)(jnp.asarray(values), splitmix_key(keys))
 
 
 def build_prior(layout: Layout) -> Prior:

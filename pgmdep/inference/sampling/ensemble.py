@@ -10,6 +10,7 @@ also taken of the labels themselves, since walls between frozen domains bias the
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,13 @@ _WATCHED_LABELS = 4096  # evenly spaced ones stand for all
 _ROUNDING = 1e-10  # of a statistic's size
 
 
+class _Record(NamedTuple):
+    """One trial's statistics (rows, 2, draws, coefficients), and watched labels (draws, variables, chains)."""
+
+    series: Floats
+    labels: Classes
+
+
 class Ensemble:
     """So many chains on one energy. Their kind, and the `thin` steps between draws, change as checks demand."""
 
@@ -54,18 +62,20 @@ class Ensemble:
         self.sampler.aim(np.repeat(thetas, 2, axis=0))
         self.sampler.place(self._starts())
         self.sampler.run(_BURN_IN * self.sampler.thin)
-        count = _TRIAL_DRAWS if self.sampler.thin == 1 and self.sampler.kind == "gibbs" else draws
+        records: list[_Record] = []
         while True:
-            series, found = self._record(count)
+            records.append(self._record())
+            series = np.concatenate([each.series for each in records], axis=2)
+            labels = np.concatenate([each.labels for each in records])
+            found = np.column_stack([persistence(series), _label_persistence(labels)])
             typical = found.mean(axis=0).max()
             is_stuck = found.max() > STUCK
-            if typical > _MOST_PERSISTENCE or is_stuck:
+            # One trial can make a slow row look stuck, so that takes two.
+            if typical > _MOST_PERSISTENCE or (is_stuck and len(records) > 1):
                 self._try_harder(typical, is_stuck)
-                count = _TRIAL_DRAWS
-            elif count < draws:
-                count = draws
-            else:
-                return series
+                records = []
+            elif len(labels) >= draws and not is_stuck:
+                return series[:, :, :draws]
 
     def check(self, thetas: Floats) -> None:
         """The same with no more draws than the check needs."""
@@ -86,16 +96,15 @@ class Ensemble:
         states[:, 1::2] = np.arange(self._width // 2) % self.energy.classes
         return states
 
-    def _record(self, draws: int) -> tuple[Floats, Floats]:
-        """The statistics, and by row the persistence of each and of the labels."""
+    def _record(self) -> _Record:
         stride = math.ceil(len(self.energy) / _WATCHED_LABELS)
         statistics = []
         watched = []
-        for states in self.sampler.batches(draws):
+        for states in self.sampler.batches(_TRIAL_DRAWS):
             statistics.append(statistic_series(self.energy, states)[..., :-1])
             watched.append(states[:, ::stride].copy())
-        series = np.concatenate(statistics, axis=1).reshape(self._width // 2, 2, draws, -1)
-        return series, np.column_stack([persistence(series), _label_persistence(np.concatenate(watched))])
+        series = np.concatenate(statistics, axis=1).reshape(self._width // 2, 2, _TRIAL_DRAWS, -1)
+        return _Record(series, np.concatenate(watched))
 
     def _try_harder(self, typical: float, is_stuck: bool) -> None:
         """After a failed check, take more steps between draws or, if that would be too many, cluster moves."""

@@ -1,7 +1,8 @@
 """The true posterior of a few parameters, under a likelihood that reweights one pool of simulations.
 
 A *round* simulates labels at some *anchors*, which are draws from the posterior so far, and pools them with the last
-rounds' as a `Mixture`. NUTS then runs under that likelihood. It is accepted when
+rounds' as a `Mixture`. The posterior is sampled under that likelihood, by NUTS unless a simpler sampler will do.
+The likelihood is accepted when
 
 - the last round hardly changed it,
 - each quarter of the pool gives nearly the same posterior, and
@@ -11,10 +12,11 @@ rounds' as a `Mixture`. NUTS then runs under that likelihood. It is accepted whe
 import numpy as np
 
 from pgmdep.inference import budgets
+from pgmdep.inference.bayes.independence import independent_draws
+from pgmdep.inference.bayes.likelihoods import LogLikelihood, Quadratic
+from pgmdep.inference.bayes.nuts import PILOT_CHAINS, PILOT_DRAWS, Nuts
 from pgmdep.inference.bayes.simulated.pool import Pool, Round
 from pgmdep.inference.bayes.simulated.request import Request, Simulated, TooRough
-from pgmdep.inference.bayes.target import locate
-from pgmdep.inference.optimize.matrices import whitener
 from pgmdep.inference.partition.simulation import Simulation
 from pgmdep.inference.sampling.predictive import probes
 from pgmdep.inference.solution import Draws
@@ -24,7 +26,6 @@ MOST_COEFFICIENTS = 8
 """The share of a pool that counts at one draw falls by a third with each coefficient, and is then about 2%."""
 _ANCHORS = 32  # in a round
 _WEAKEST = 4  # of the anchors, which go where the fewest simulations count
-_OVERDISPERSION = 1.2  # of the first anchors, since the guess is rough
 _KEPT_ROUNDS = 3  # each makes NUTS slower
 _MOST_ROUNDS = 12  # each of which can move or widen the posterior severalfold
 _MOST_NOISY_ROUNDS = 3  # after which the pool is full of good anchors, and will not improve
@@ -40,7 +41,7 @@ def reweighted_posterior(request: Request) -> Simulated:
         TooRough: If it never does.
         NotMixed: If the labels do not mix at some anchor.
     """
-    likelihood, _, nuts = request
+    likelihood, guess, nuts = request
     ground = likelihood.ground
     layout = ground.layout
     simulation = Simulation(likelihood, 2 * _ANCHORS, nuts.rng)
@@ -52,11 +53,13 @@ def reweighted_posterior(request: Request) -> Simulated:
         etas = simulation.etas(anchors)
         return Round(anchors, [ensemble.draw(etas, draws) for ensemble in simulation.ensembles])
 
-    rounds = [simulate(_first_anchors(request))]
+    rough = _some(_pilot(nuts, guess, guess))
+    # Not at the guess's edges, which may lie where the posterior is not and the labels are slow.
+    rounds = [simulate(nuts.rng.choice(rough, _ANCHORS, replace=False))]
     pool = Pool(layout, simulation, rounds)
     noisy_rounds = 0
     for _ in range(_MOST_ROUNDS):
-        thetas = _some(nuts.pilot(pool.likelihood.padded(capacity), pool.around))
+        thetas = _some(_pilot(nuts, pool.likelihood.padded(capacity), pool.around))
         before, sizes = pool.values(thetas)
         weakest = thetas[np.argsort(sizes)[:_WEAKEST]]
         others = probes(ground, thetas, _ANCHORS - _WEAKEST, nuts.rng)
@@ -67,7 +70,7 @@ def reweighted_posterior(request: Request) -> Simulated:
             continue
         error = pool.error(thetas)
         if error <= _MOST_ERROR:
-            found = nuts.sample(pool.likelihood.padded(capacity), pool.around)
+            found = _sample(nuts, pool.likelihood.padded(capacity), pool.around)
             if pool.covers(_some(found)):
                 count = len(rounds) * simulation.width * draws
                 return Simulated(found, f"by reweighting {count:,} labellings, {simulation.method}", error)
@@ -77,19 +80,14 @@ def reweighted_posterior(request: Request) -> Simulated:
     raise TooRough("Reweighted simulations do not settle on one likelihood.")
 
 
-def _first_anchors(request: Request) -> Floats:
-    """Around the posterior's mode under the guess or, where a prior function may have none, around the guess."""
-    layout = request.likelihood.layout
-    guess = request.guess
-    prior = request.nuts.prior
-    rng = request.nuts.rng
-    if prior.functions:
-        precision = guess.precision[np.ix_(layout.free, layout.free)]
-        scores = _OVERDISPERSION * rng.normal(size=(_ANCHORS, len(precision)))
-        thetas = guess.center + layout.expand(scores @ whitener(precision).T)
-        return np.clip(thetas, layout.lower, layout.upper)
-    target, _ = locate(guess, prior, guess)
-    return target.unfold_rows(_OVERDISPERSION * rng.normal(size=(_ANCHORS, prior.dimension))).theta
+def _pilot(nuts: Nuts, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
+    found = independent_draws(likelihood, nuts.prior, guess, (PILOT_CHAINS, PILOT_DRAWS), nuts.rng)
+    return found or nuts.pilot(likelihood, guess)
+
+
+def _sample(nuts: Nuts, likelihood: LogLikelihood, guess: Quadratic) -> Draws:
+    found = independent_draws(likelihood, nuts.prior, guess, (nuts.chains, nuts.draws), nuts.rng)
+    return found or nuts.sample(likelihood, guess)
 
 
 def _some(draws: Draws) -> Floats:
