@@ -122,6 +122,7 @@ def test_below_the_critical_temperature_a_posterior_is_right_or_refused(route, h
 
 def test_labels_that_cannot_mix_are_refused():
     class Frozen(pg.Ising):
+        coding = "spin"
         label = "y"
         beta = pg.Coupling(prior=dist.Normal(0.5, 0.01))
 

@@ -54,8 +54,14 @@ class Simulation:
         """A row for each."""
         return natural_rows(self.parameters, thetas)
 
+    def tune(self, thetas: Floats) -> None:
+        """Find the cheapest chains that mix at these rows, of which there are half as many as chains."""
+        for ensemble in self.ensembles:
+            ensemble.restart()
+        self.check(thetas)
+
     def check(self, thetas: Floats) -> None:
-        """Make sure that the chains mix at these rows, of which there are half as many as chains."""
+        """The same, but keep the chains as they are if they pass."""
         for ensemble in self.ensembles:
             ensemble.check(self.etas(thetas))
 

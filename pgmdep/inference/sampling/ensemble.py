@@ -26,6 +26,8 @@ STUCK = 0.85
 _MOST_PERSISTENCE = 0.3  # on average over the rows
 _AIMED_PERSISTENCE = 0.17  # over two intervals, 3% of the memory is then left
 _TRIAL_DRAWS = 16
+_CHECKED_DRAWS = 512  # in all rows together, which give the average to 0.05
+_NOISE = 2  # standard errors of that average
 _BURN_IN = 8  # intervals, which leave a millionth of the start
 _MOST_GROWTH = 4  # of the interval after one trial, since a persistence near 1 says little about the time
 # The most steps between draws.
@@ -51,7 +53,13 @@ class Ensemble:
         self._width = width
         self._rng = rng
         self._has_clusters = quickest_kind(energy) != "gibbs"
-        self.sampler = Sampler("gibbs", energy, energy.ground.layout.origin, self._starts(), rng)
+        self.restart()
+
+    def restart(self) -> None:
+        """Go back to the cheapest chains, as for parameters unlike those of earlier checks."""
+        self.sampler = Sampler(
+            "gibbs", self.energy, self.energy.ground.layout.origin, self._starts(), self._rng
+        )
 
     def draw(self, thetas: Floats, draws: int) -> Floats:
         """Checked statistics (rows, 2, draws, coefficients), at half as many rows of `thetas` as there are chains.
@@ -70,8 +78,9 @@ class Ensemble:
             found = np.column_stack([persistence(series), _label_persistence(labels)])
             typical = found.mean(axis=0).max()
             is_stuck = found.max() > STUCK
-            # One trial can make a slow row look stuck, so that takes two.
-            if typical > _MOST_PERSISTENCE or (is_stuck and len(records) > 1):
+            # Chance can make a few draws look slow, so until there are enough it takes more to fail.
+            allowance = 0 if len(labels) >= draws else _NOISE / math.sqrt(len(labels) * len(thetas))
+            if typical > _MOST_PERSISTENCE + allowance or (is_stuck and len(records) > 1):
                 self._try_harder(typical, is_stuck)
                 records = []
             elif len(labels) >= draws and not is_stuck:
@@ -79,7 +88,7 @@ class Ensemble:
 
     def check(self, thetas: Floats) -> None:
         """The same with no more draws than the check needs."""
-        self.draw(thetas, _TRIAL_DRAWS)
+        self.draw(thetas, max(_CHECKED_DRAWS // len(thetas), _TRIAL_DRAWS))
 
     def step(self, thetas: Floats, intervals: int) -> Classes:
         """The state so many intervals after each chain is aimed at its row of `thetas`. A check must come first."""

@@ -135,9 +135,10 @@ class _Chains:
         noise = Quadratic.of(layout, center, covariances.sum(axis=0) / self._copies).precision
         self._place(System(self._system.target._replace(likelihood=StandIn(curve, slope)), noise))
 
-    def check_mixing(self, thetas: Floats) -> None:
-        """At the edges of some draws, which may lengthen the labels' intervals."""
-        self.simulation.check(probes(self._ground, thetas, self.simulation.width // 2, self._rng))
+    def probes(self, thetas: Floats) -> Floats:
+        """Rows at which to check the labels' mixing, from some draws (..., coefficients)."""
+        rows = thetas.reshape(-1, thetas.shape[-1])
+        return probes(self._ground, rows, self.simulation.width // 2, self._rng)
 
     def _place(self, system: System) -> None:
         self._system = system
@@ -178,7 +179,8 @@ def langevin_posterior(request: Request) -> Simulated:
     chains = _Chains(request)
     for steps in _WHITENINGS:
         thetas = chains.whiten(steps)
-    chains.check_mixing(thetas)
+    # At the centre alone, since the edges of a first guess may lie where the posterior is not.
+    chains.simulation.tune(chains.probes(thetas.mean(axis=0, keepdims=True)))
     for _ in range(_TRIES):
         _warm_up(chains)
         thin = math.ceil(_TIME_PER_DRAW / chains.length)
@@ -187,7 +189,7 @@ def langevin_posterior(request: Request) -> Simulated:
         draws, heat = _draw(chains, request.nuts.draws, request.nuts.chains, thin)
         method = f"by Langevin dynamics, with {thin} steps per draw and labellings {chains.simulation.method}"
         effort = chains.simulation.effort
-        chains.check_mixing(draws.theta.reshape(-1, draws.theta.shape[-1]))
+        chains.simulation.check(chains.probes(draws.theta))
         if chains.simulation.effort > _INTERVALS * effort:  # a step was shorter than one true interval
             continue
         error, noise = _error(heat, is_pooled=request.nuts.prior.functions.is_hierarchical)
@@ -203,7 +205,7 @@ def _warm_up(chains: _Chains) -> None:
         steps = chains.adapt(count)
         chains.refit(steps)
         chains.whiten(_WHITENINGS[-1])
-    chains.check_mixing(np.vstack([each.theta for each in steps]))
+    chains.simulation.tune(chains.probes(np.array([each.theta for each in steps])))
     chains.adapt(_BURN_IN)
 
 
