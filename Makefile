@@ -3,7 +3,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 WORKERS ?= -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test studies lint docs benchmark
+.PHONY: demo test studies lint docs figures benchmark
 
 demo: $(VENV)/.base
 	$(VENV)/bin/pgmdep demo
@@ -22,6 +22,9 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(VENV)/bin/mkdocs build --strict --quiet
+
+figures: $(VENV)/.dev
+	$(VENV)/bin/python docs/draw_figures.py
 
 benchmark: $(VENV)/.benchmark
 	$(VENV)/bin/python -m benchmarks $(SECTIONS)

@@ -1,5 +1,6 @@
 site_name: pgmdep
 theme: readthedocs
+exclude_docs: draw_figures.py
 plugins:
   - search
   - mkdocstrings:
@@ -13,6 +14,7 @@ nav:
   - Models: models.md
   - Groups and smooth fields: groups.md
   - Choosing an estimator: estimators.md
+  - The true posterior: true-posterior.md
   - Reading the intervals: intervals.md
   - Simulation: simulation.md
   - Missing labels and prediction: prediction.md

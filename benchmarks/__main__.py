@@ -1,7 +1,18 @@
 import argparse
 import importlib
 
-SECTIONS = ["mple", "nuts", "gibbs", "likelihood", "flexible", "scale", "files", "interrupts", "matrix"]
+SECTIONS = [
+    "mple",
+    "nuts",
+    "true",
+    "gibbs",
+    "likelihood",
+    "flexible",
+    "scale",
+    "files",
+    "interrupts",
+    "matrix",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Time pgmdep beside its peers.")

@@ -67,11 +67,16 @@ SETTINGS = {
 }
 
 
+def labelled(setting, seed):
+    _, make, truth = SETTINGS[setting]
+    net = make(np.random.default_rng(seed))
+    return net.with_columns(y=pg.simulate(Truth(), net, {"beta": truth["beta"]}, seed=seed))
+
+
 def trial(setting, seed):
     """A row for each parameter under the model, and one for the coupling without its pooled term."""
-    model, make, truth = SETTINGS[setting]
-    net = make(np.random.default_rng(seed))
-    net = net.with_columns(y=pg.simulate(Truth(), net, {"beta": truth["beta"]}, seed=seed))
+    model, _, truth = SETTINGS[setting]
+    net = labelled(setting, seed)
     posterior = pg.nuts(model(), net, draws=DRAWS, seed=seed, progress=False)
     without = pg.mple(pg.Ising("y ~ 1"), net).summary().loc["beta"]
     rows = {name: posterior.summary().loc[name] for name in truth} | {"beta, term left out": without}

@@ -121,6 +121,11 @@ class Posterior(Result):
         """Whether it is the posterior under the likelihood itself, and not under a pseudo-likelihood."""
         return self.likelihood not in ("calibrated", "pseudo")
 
+    @property
+    def simulation_error(self) -> float:
+        """About the most that simulating the likelihood moved a mean or an sd, in sds. It is 0 under other ones."""
+        return float(np.max(self._draws.statistics.get("simulation_error", 0)))
+
     @cached_property
     def log_evidence(self) -> Estimate:
         """The log marginal likelihood of a true posterior, as `.value` with its Monte Carlo error `.se`.
