@@ -39,7 +39,7 @@ _CAPPED_KICK = 3.0  # during warm-up, when the stand-in may be far off
 _FEWEST_COPIES = 4  # whose noise in a kick is well within the largest
 _FEWEST_LABEL_CHAINS = 16  # for the check of mixing
 _COPIES_IF_HIDDEN = 3  # times as many, as the score is then a difference of two noisy means
-_INTERVALS = 2  # of the labels in a step, after which they lag by 3% at most
+_INTERVALS = 3  # of the labels in a step. With two, their lag moved the scale of 100 sites by 0.05 sd
 
 _STAGES = (30, 60)  # steps, to which each early stand-in is fitted
 _LAST_STAGE = (90, 600)  # its fewest and most steps
@@ -52,6 +52,7 @@ _LEAST_KNOWN = 0.02  # the share of the information that known labels are taken 
 
 _MOST_ERROR = 0.12  # in sds, beyond the noise in measuring it
 _NOISE_ALLOWANCE = 3  # standard errors, as the heat is measured in many coordinates
+_MOST_SLOWING = 2  # of the labels, from the check before the draws to the one after
 _TRIES = 3
 
 
@@ -87,6 +88,12 @@ class _Chains:
         self._leap = _FIRST_LEAP
         self.length = _LONGEST_STEP / 2
         self.caution = 1
+        self._residual = 0.0  # the largest root mean square of any coordinate
+
+    @property
+    def step_error(self) -> float:
+        """About the share by which the step's length changes an sd. See `dynamics`."""
+        return self._residual * self.length**2 / 12
 
     def whiten(self, steps: int) -> Floats:
         """Run under the stand-in alone, and change to coordinates that suit it. Gives the values of `theta` seen."""
@@ -110,8 +117,10 @@ class _Chains:
             steps.append(self.advance(cap=_CAPPED_KICK / self.length))
             self._adapt_leap(steps[-1].moved)
             squares.append((steps[-1].moved.residual ** 2).mean(axis=0))
-            largest = np.mean(squares[len(squares) // 2 :], axis=0).max() ** 0.5
-            self.length = _LONGEST_STEP / max(_LONGEST_STEP * largest / _LARGEST_KICK, 1) / self.caution
+            self._residual = np.mean(squares[len(squares) // 2 :], axis=0).max() ** 0.5
+            self.length = (
+                _LONGEST_STEP / max(_LONGEST_STEP * self._residual / _LARGEST_KICK, 1) / self.caution
+            )
         return steps[count // _SETTLING :]
 
     def advance(self, cap: float = math.inf) -> _Step:
@@ -190,11 +199,11 @@ def langevin_posterior(request: Request) -> Simulated:
         method = f"by Langevin dynamics, with {thin} steps per draw and labellings {chains.simulation.method}"
         effort = chains.simulation.effort
         chains.simulation.check(chains.probes(draws.theta))
-        if chains.simulation.effort > _INTERVALS * effort:  # a step was shorter than one true interval
+        if chains.simulation.effort > _MOST_SLOWING * effort:
             continue
         error, noise = _error(heat, is_pooled=request.nuts.prior.functions.is_hierarchical)
         if error <= _MOST_ERROR + _NOISE_ALLOWANCE * noise:
-            return Simulated(draws, method, error)
+            return Simulated(draws, method, math.hypot(error, chains.step_error))
         chains.caution *= 2
     raise TooRough("This likelihood is too far from Gaussian for simulations to follow it.")
 
