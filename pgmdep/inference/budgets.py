@@ -6,6 +6,8 @@ each. Elimination is measured in the nanoseconds that its plan estimates for one
 
 from typing import NamedTuple
 
+_FEW_COEFFICIENTS = 4  # at which a seventh of a pool of simulations counts at a typical value
+
 
 class Budget(NamedTuple):
     """A number of reads to divide among chains, draws or steps, and the bounds on how many of those there are."""
@@ -74,8 +76,8 @@ RIDGE_PROBES = Budget(2**19, 2, 32)
 
 
 def reweighted_draws(coefficients: int) -> Budget:
-    """Of each chain in one round of reweighting. Past four coefficients, fewer of them count at any one value."""
-    return Budget(2**22, 16, 32 if coefficients <= 4 else 64)
+    """Of each chain in one round of reweighting. With more coefficients, fewer of them count at any one value."""
+    return Budget(2**22, 16, 32 if coefficients <= _FEW_COEFFICIENTS else 64)
 
 
 LONGEST_CHECK = 2e10

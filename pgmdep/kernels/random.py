@@ -68,4 +68,4 @@ _FOR_JAX: Any = define_prng_impl(
 
 def splitmix_key(halves: AnyArray) -> jax.Array:
     """A key for `jax.random` from two uint32. NUTS compiles in half the time with it that it takes with the default."""
-    return jax.random.wrap_key_data(halves, impl=_FOR_JAX)
+    return jax.random.wrap_key_data(jnp.asarray(halves), impl=_FOR_JAX)

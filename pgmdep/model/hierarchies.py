@@ -42,6 +42,7 @@ class Hierarchy(ABC):
     hyperpriors: tuple[Hyperprior, ...]
     information: tuple[float, ...]
 
+    is_pooling: ClassVar[bool] = True
     law: ClassVar[str]
     """The coefficients' law in a word or two, for printing."""
 

@@ -13,6 +13,7 @@ from pgmdep.ground.layout import Block, Layout
 from pgmdep.inference.bayes.evidence import log_evidence
 from pgmdep.inference.bayes.improper import is_proper
 from pgmdep.inference.bayes.priors import build_prior
+from pgmdep.inference.latent.rivals import CLOSE
 from pgmdep.inference.optimize.ridge import DEGREES, SCALE
 from pgmdep.inference.partition.likelihood import Likelihood
 from pgmdep.inference.sampling.diagnostics import rank_diagnostics
@@ -26,7 +27,7 @@ from pgmdep.results.result import Result, check_level
 from pgmdep.results.smooth_field import smooth_field
 from pgmdep.results.solved import Solved
 from pgmdep.storage.records import PosteriorRecord
-from pgmdep.support.errors import ModelError
+from pgmdep.support.errors import ModelError, warn
 from pgmdep.support.types import Floats
 
 _METHODS = {"exchange": "exchange algorithm", "simulated": "true posterior, by simulation"}
@@ -141,6 +142,10 @@ class Posterior(Result):
             raise ModelError(
                 f"The evidence needs the true likelihood, and this posterior's is {self.likelihood!r}. "
                 "Fit it with likelihood='true'."
+            )
+        if any(rival.gap < CLOSE for rival in self.solved.solution.rivals):
+            warn(
+                "The likelihood has rival peaks, and the evidence leaves out any that the chains did not visit."
             )
         return _log_evidence(self.solved.problem, self._draws)
 

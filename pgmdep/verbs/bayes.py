@@ -58,7 +58,7 @@ def nuts(
         likelihood: `"calibrated"` is the pseudo-likelihood, rescaled so that its intervals cover, and `"pseudo"`
             is the raw one. `"true"` is the likelihood itself, by the quicker of `"exact"` (variable elimination)
             and `"simulated"` (which checks and prints its own error). `"auto"` is calibrated where that is valid,
-            and else true, as it also is for pooled terms.
+            and else true. For pooled terms it is true unless that fails or the network is very large.
         responses: Ids or a mask of the nodes to explain, as in `mple`.
         missing: `"impute"` averages over unlabelled nodes under the model; `"ignore"` drops their cliques.
         robust: Whether a calibrated posterior is checked and widened, as in `mple`. A true posterior is the model's

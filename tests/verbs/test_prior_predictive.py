@@ -68,3 +68,14 @@ def test_an_improper_prior_is_refused():
     flat = dist.ImproperUniform(dist.constraints.real, (), ())
     with pytest.raises(pg.ModelError, match="improper"):
         pg.prior_predictive(ising(beta=pg.Coupling(prior=flat)), nx.path_graph(5))
+
+
+def test_no_labelling_is_left_in_a_mode_that_the_field_rules_out():
+    model = ising(field=pg.Linear("1", fixed=0.1), beta=pg.Coupling(prior=dist.Normal(1, 0.01)))
+    drawn = pg.prior_predictive(model, nx.random_regular_graph(10, 200, seed=0), draws=64, seed=0)
+    assert drawn.prior_predictive["y"].mean("node").min() > 0.9
+
+
+def test_the_default_prior_is_drawn_within_narrow_bounds():
+    drawn = pg.prior_predictive(ising(beta=pg.Coupling(bounds=(0, 0.001))), nx.path_graph(200), seed=0)
+    assert stats.kstest(drawn.prior["beta"].to_numpy()[0], stats.uniform(0, 0.001).cdf).pvalue > 0.01

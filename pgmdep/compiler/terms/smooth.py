@@ -163,7 +163,8 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
         means = np.array(self.encoding["means"])[:, None]
         if np.array_equal(nearest, places):
             return basis.at(places) - means
-        length, _ = basis.default_length()
+        known = (self.term.prior or {}).get("length")
+        length = float(known) if isinstance(known, int | float) else basis.default_length()[0]
         kept = _correlation(np.linalg.norm(places - nearest, axis=1), length)
         renewed = np.sqrt(np.maximum(1 - kept**2, 0))
         return np.vstack([kept * basis.at(nearest) - means, renewed * basis.at(places)])

@@ -141,6 +141,7 @@ def log_evidence(likelihood: Likelihood, prior: Prior, draws: Draws, rng: np.ran
     Raises:
         EstimationError: If the posterior is too unlike a Gaussian for its number of draws, or the labels do not mix.
     """
+    constant = prior.log_constant(rng)
     chains, length, size = draws.theta.shape
     thetas = draws.theta.reshape(-1, size)
     sites = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.sites.items()}
@@ -170,7 +171,7 @@ def log_evidence(likelihood: Likelihood, prior: Prior, draws: Draws, rng: np.ran
     value, error = _bridge(np.array(forward), np.array(backward))
     base = values.base
     method = "bridge sampling" if isinstance(values, _ExactValues) else "bridge sampling and annealing"
-    return Estimate(value + base.value + prior.log_constant(rng), math.hypot(error, base.se), method)
+    return Estimate(value + base.value + constant, math.hypot(error, base.se), method)
 
 
 def _values_of(likelihood: Likelihood, thetas: Floats, rng: np.random.Generator) -> _Values:

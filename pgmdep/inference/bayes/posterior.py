@@ -10,7 +10,7 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 
 import numpy as np
 
@@ -58,10 +58,8 @@ def _posterior(
     return Solution(likelihood, optimum, {"likelihood": remark}, rivals, draws=draws)
 
 
-def _because(reason: str, solution: Solution | None) -> Solution | None:
+def _because(reason: str, solution: Solution) -> Solution:
     """With the reason why its likelihood was chosen."""
-    if solution is None:
-        return None
     return solution.remarking({"likelihood": f"chosen because {reason}; {solution.remarks['likelihood']}"})
 
 
@@ -128,23 +126,33 @@ class Sampling:
         ground = self.ground
         if self.robustness is not None and self.robustness.is_demanded:
             return self._pseudo(calibration_to_widen(ground, self.labels, self._around_mple()), "calibrated")
-        true = cache(self._true_if_in_reach)  # so that a failure is not waited for twice
         # A prior that pools coefficients turns even a small bias of the MPLE into a tight, wrong interval.
-        if self.prior.functions.pools and self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK:
-            found = _because("the prior is hierarchical", true())
-            if found is not None:
-                return found
-        route = valid_route(
-            ground, self.labels, self._around_mple(), lambda why: _because(why, true()), _REFUSAL
-        )
-        return route if isinstance(route, Solution) else self._pseudo(route, "calibrated")
+        pools = self.prior.functions.pools
+        is_affordable = self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK
+        found = self._true_because("the prior is hierarchical") if pools and is_affordable else None
+        if found is not None:
+            return found
+        route = valid_route(ground, self.labels, self._around_mple(), self._true_because, _REFUSAL)
+        if isinstance(route, Solution):
+            return route
+        calibrated = self._pseudo(route, "calibrated")
+        if not pools:
+            return calibrated
+        obstacle = "is out of reach" if is_affordable else "would be slow"
+        return _because(f"the true posterior {obstacle}, and the MPLE's bias is small", calibrated)
 
     def _around_mple(self) -> StandIn | None:
         with contextlib.suppress(NoEstimate):
             return around_mple(self.ground, self.labels, self.prior)
         return None
 
+    def _true_because(self, reason: str) -> Solution | None:
+        found = self._true_if_in_reach
+        return None if found is None else _because(reason, found)
+
+    @cached_property
     def _true_if_in_reach(self) -> Solution | None:
+        """Kept, so that a failure is not waited for twice."""
         with contextlib.suppress(_OutOfReach):
             return self._true()
         return None

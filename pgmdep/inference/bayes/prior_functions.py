@@ -78,15 +78,17 @@ class PriorFunctions:
 
     @property
     def is_hierarchical(self) -> bool:
-        """Whether they draw more values than they give, as they do when coefficients share a scale."""
-        return self.dimension > sum(len(part.positions) for part in self.parts)
+        """Whether coefficients share a scale: they say so, or draw more values than they give."""
+        return self._any("is_pooling") or self.dimension > sum(len(part.positions) for part in self.parts)
 
     @property
     def pools(self) -> bool:
-        """Whether they are a hierarchy that draws coefficients together, and not most of them to zero."""
-        return self.is_hierarchical and not any(
-            getattr(part.function, "is_sparse", False) for part in self.parts
-        )
+        """Whether some hierarchy draws coefficients together, and not most of them to zero."""
+        return self._any("is_pooling") or (self.is_hierarchical and not self._any("is_sparse"))
+
+    def _any(self, trait: str) -> bool:
+        """The package's own priors declare their traits as attributes."""
+        return any(getattr(part.function, trait, False) for part in self.parts)
 
     def at(self, point: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
         """At the sites' coordinates: their log density, and the value of every site, deterministic ones too."""
@@ -104,7 +106,7 @@ class PriorFunctions:
     @property
     def is_normalized(self) -> bool:
         """Whether their density integrates to 1, which a factor or an observed site would undo."""
-        observed = []
+        observed: list[bool] = []
 
         def look() -> None:
             trace = handlers.trace(handlers.seed(_run_all, 0)).get_trace(self.parts)
@@ -147,7 +149,7 @@ def _as_function(name: str, prior: Any, shape: tuple[int, ...]) -> Callable[[], 
     if isinstance(prior, Distribution):
         batch_shape = shape[: len(shape) - prior.event_dim]
         return partial(numpyro.sample, name, prior.expand(batch_shape))
-    function = _WithShape(prior, shape) if _needs_argument(prior) else prior
+    function: Any = _WithShape(prior, shape) if _needs_argument(prior) else prior
     found = jax.eval_shape(lambda: jnp.asarray(handlers.seed(function, 0)())).shape
     if found != shape:
         raise ModelError(f"The prior of {name!r} draws a value of shape {found}, but it needs {shape}.")

@@ -120,7 +120,7 @@ class Prior:
 
     def points(self, thetas: Floats, sites: dict[str, Floats]) -> Floats:
         """The points of some draws, whose arrays have a row for each."""
-        points = np.linalg.solve(self.to_theta, thetas.T).T[:, np.asarray(self.own)]
+        points: Floats = np.linalg.solve(self.to_theta, thetas.T).T[:, np.asarray(self.own)]
         if self.bounds is not None:
             points = self.bounds.points(points)
         if not self.functions:
@@ -128,13 +128,14 @@ class Prior:
         return np.hstack([points, _site_points(self.functions, sites)])
 
     def log_constant(self, rng: np.random.Generator) -> float:
-        """What makes the density of `unfold` integrate to 1. Any bounds' share of the mass is counted in draws."""
+        """What makes the density of `unfold` integrate to 1. The share of a declared prior within bounds is counted."""
         rate = np.asarray(self.rate)
         at_zero = (
             special.gammaln((DEGREES + 1) / 2) - special.gammaln(DEGREES / 2) - np.log(DEGREES * np.pi) / 2
         )
-        constant = float((at_zero + np.log(rate[rate > 0])).sum())
-        if self.bounds is None:
+        low, high = self._default_quantiles()
+        constant = float((at_zero + np.log(rate[rate > 0] / (high - low)[rate > 0])).sum())
+        if self.bounds is None or not self.declared:
             return constant
         inside = np.zeros(len(self.fixed))
         for _ in range(_MASS_ROUNDS):
@@ -169,11 +170,20 @@ class Prior:
             values = np.where(is_outside, self._draw_own(count, rng), values)
         raise ModelError("Almost none of the prior lies within the bounds, so it cannot be drawn from.")
 
+    def _default_quantiles(self) -> tuple[Floats, Floats]:
+        """Where each own coefficient's bounds lie in the default prior."""
+        rate = np.where(self.rate, self.rate, 1)
+        if self.bounds is None:
+            return np.zeros(len(rate)), np.ones(len(rate))
+        low = special.stdtr(DEGREES, rate * np.asarray(self.bounds.low))
+        return low, special.stdtr(DEGREES, rate * np.asarray(self.bounds.high))
+
     def _draw_own(self, count: int, rng: np.random.Generator) -> Floats:
-        """Values (count, coefficients), without regard to the terms' bounds."""
+        """Values (count, coefficients), which only a declared prior may put out of bounds."""
         values = np.tile(np.asarray(self.fixed), (count, 1))
         rate = np.where(self.rate, self.rate, 1)  # those without one are overwritten below
-        values[:, self.own] = rng.standard_t(DEGREES, (count, len(self.own))) / rate
+        quantiles = rng.uniform(*self._default_quantiles(), (count, len(rate)))
+        values[:, self.own] = special.stdtrit(DEGREES, quantiles) / rate
         for declared in self.declared:
             declared.draw_into(values, jax.random.key(rng.integers(2**32)))
         return values

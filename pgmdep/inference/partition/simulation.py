@@ -14,7 +14,11 @@ import numpy as np
 from pgmdep.inference.partition.likelihood import Likelihood
 from pgmdep.inference.sampling.ensemble import Ensemble
 from pgmdep.kernels.codings.interfaces import NaturalMap, natural_rows
+from pgmdep.support import limits
+from pgmdep.support.errors import ModelError
 from pgmdep.support.types import Floats
+
+_BYTES_PER_PARAMETER = 8 * 6000  # the statistics of some thousands of labellings are held at once
 
 
 class Simulation:
@@ -29,6 +33,7 @@ class Simulation:
     def __init__(self, likelihood: Likelihood, width: int, rng: np.random.Generator) -> None:
         self.natural, self.parameters = likelihood.natural
         self.width = width
+        _check_size(self.natural.layout.size)
         joint, latent = self.natural.at_zero
         self.linear = joint.statistics(joint.labels.start(1))[0, :-1]
         self.ensembles = [Ensemble(joint, width, rng)]
@@ -75,6 +80,16 @@ class Simulation:
         shares[0] += self.linear
         in_eta = np.reshape(shares, (len(shares), len(thetas), -1, len(self.linear)))
         return np.asarray(_pull_back(self.parameters, thetas, in_eta))
+
+
+def _check_size(count: int) -> None:
+    """Only the centred coding, with a natural parameter for each variable, can have too many."""
+    size = _BYTES_PER_PARAMETER * count
+    if size > limits.ARRAY_BYTES:
+        raise ModelError(
+            f"Simulating this likelihood under the centred coding needs {limits.gigabytes(size)}, over the limit of "
+            f"{limits.gigabytes(limits.ARRAY_BYTES)}. Use likelihood='calibrated', or coding='spin'."
+        )
 
 
 @jax.jit

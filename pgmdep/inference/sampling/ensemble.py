@@ -100,9 +100,11 @@ class Ensemble:
         return self.energy.statistics(self.step(thetas, intervals))[:, :-1]
 
     def _starts(self) -> Classes:
-        """For each pair of chains, the data and then one class. The classes take turns."""
+        """For each pair of chains, the data and then one class. All but the data's commonest take turns."""
+        classes = self.energy.classes
         states = self.energy.labels.start(self._width)
-        states[:, 1::2] = np.arange(self._width // 2) % self.energy.classes
+        commonest = np.bincount(states[:, 0]).argmax()
+        states[:, 1::2] = (commonest + 1 + np.arange(self._width // 2) % (classes - 1)) % classes
         return states
 
     def _record(self) -> _Record:

@@ -93,24 +93,40 @@ def prior_labellings(
 
 
 def _by_twins(kind: str, energy: Energy, etas: Floats, rng: np.random.Generator) -> tuple[Classes, Mask]:
-    """For each row: where a chain from random labels ends, and whether it agrees with one from a single class."""
+    """For each row: where a chain from random labels ends, and whether such chains agree with one from every class."""
     width = budgets.PREDICTIVE_CHAINS.power_of_two(energy.work)
-    draws, thin = _TRIALS[kind]
-    sampler = Sampler(kind, energy, etas[0], random_states(energy, width, rng), rng, thin)
-    ends = []
-    verdicts = []
-    for rows in blocks(len(etas), width // 2):
-        start = random_states(energy, width, rng)
-        start[:, 1::2] = rng.integers(energy.classes, size=width // 2)
-        sampler.place(start)
-        sampler.aim(np.resize(etas[rows], (width // 2, etas.shape[1])).repeat(2, axis=0))
-        sampler.run(draws * thin)
-        states = sampler.record(draws)
-        series = summary_series(energy, states).reshape(width // 2, 2, draws, -1)
-        is_frozen = (states[..., ::2] != states[..., 1::2]).all(axis=0) & (states == states[0]).all(axis=0)[
-            :, ::2
-        ]
-        agrees = (persistence(series).max(axis=1) <= STUCK) & (is_frozen.mean(axis=0) <= _MOST_FROZEN)
-        ends.append(states[-1, :, ::2].T)
-        verdicts.append(agrees)
-    return np.vstack(ends)[: len(etas)], np.concatenate(verdicts)[: len(etas)]
+    sampler = Sampler(kind, energy, etas[0], random_states(energy, width, rng), rng, _TRIALS[kind].thin)
+    ends = np.empty((len(etas), len(energy)), np.int8)
+    agrees = np.ones(len(etas), bool)
+    for start in range(energy.classes):
+        left = np.flatnonzero(agrees)
+        for block in blocks(len(left), width // 2):
+            rows = left[block]
+            states = _run_twins(sampler, etas[rows], start)
+            agrees[rows] = _twins_agree(energy, states)[: len(rows)]
+            if start == 0:
+                ends[rows] = states[-1, :, ::2].T[: len(rows)]
+    return ends, agrees
+
+
+def _run_twins(sampler: Sampler, etas: Floats, start: int) -> Classes:
+    """States (draws, variables, chains). A row's first chain begins at random, and its second in the class `start`."""
+    draws, thin = _TRIALS[sampler.kind]
+    state = random_states(sampler.energy, sampler.width, sampler.rng)
+    state[:, 1::2] = start
+    sampler.place(state)
+    by_pair = np.resize(etas, (sampler.width // 2, etas.shape[1]))
+    sampler.aim(by_pair.repeat(2, axis=0))
+    sampler.run(draws * thin)
+    return sampler.record(draws)
+
+
+def _twins_agree(energy: Energy, states: Classes) -> Mask:
+    """In their statistics, and in all but a few of the labels that never move."""
+    draws, _, chains = states.shape
+    series = summary_series(energy, states).reshape(chains // 2, 2, draws, -1)
+    first = states[..., ::2]
+    never_moves = (first == first[0]).all(axis=0)
+    always_differs = (first != states[..., 1::2]).all(axis=0)
+    frozen = (never_moves & always_differs).mean(axis=0)
+    return (persistence(series).max(axis=1) <= STUCK) & (frozen <= _MOST_FROZEN)

@@ -170,9 +170,9 @@ class Batches:
         batches = []
         for batch in range(self.batch.max() + 1):
             is_member = self.batch == batch
-            steps = _padded_steps(self.order.length[is_member].max())
+            steps = _padded_steps(int(self.order.length[is_member].max()))
             width = self.order.width[is_member].max()
-            lane_count = _padded_lanes(is_member.sum())
+            lane_count = _padded_lanes(int(is_member.sum()))
             own = [terms.select(batch_of[terms.variable] == batch) for terms in all_terms]
             scopes = []
             for digits, terms in _assign_scopes(own):
@@ -213,7 +213,7 @@ class Batches:
         shapes = [scopes[0].shape for scopes in self._scopes]
         summed = sum((steps + len(digits)) * lane_count for steps, _, *digits, lane_count in shapes)
         padding = (summed - self.inside.sum()) * np.log(self.classes)
-        return lanes.Program(batches, np.insert(numbers, 0, len(placed)), padding)
+        return lanes.Program(batches, np.insert(numbers, 0, len(placed)), np.asarray(padding))
 
     @cached_property
     def conversion(self) -> sparse.csr_array:
@@ -335,7 +335,7 @@ def _group_components(order: _Order, classes: int) -> Ints:
     per_step = tables + _SCOPE_NANOSECONDS * classes * (classes - 1)
 
     def run_cost(start: int, stop: int) -> float:
-        lane_count = _padded_lanes(counts[start:stop].sum())
+        lane_count = _padded_lanes(int(counts[start:stop].sum()))
         of_step = _STEP_NANOSECONDS + lane_count * per_step[stop - 1]
         return float(_COMPILING_NANOSECONDS + steps[start:stop].max() * of_step)
 
@@ -347,7 +347,7 @@ def _group_components(order: _Order, classes: int) -> Ints:
         ]
         return min([cheapest[stop], *options])
 
-    cheapest: list[tuple[float, list[int]]] = [(0.0, [])] + [(np.inf, [])] * len(keys)
+    cheapest: list[tuple[float, list[int]]] = [(np.inf if stop else 0.0, []) for stop in range(len(keys) + 1)]
     for _ in range(_MAX_BATCHES):
         cheapest = [extended(cheapest, stop) for stop in range(len(keys) + 1)]
 

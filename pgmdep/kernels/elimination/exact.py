@@ -309,7 +309,8 @@ class Partition(NamedTuple):
         length = bucket(entries.nnz, MIN_LENGTH, steps=1)
         padded = [pad(part, length) for part in (entries.row, entries.col, entries.data)]
         others = None if elimination.others is None else cls.of(elimination.others)
-        return cls(program, *place([*padded, offset]), others)
+        row, column, entry = place(padded)
+        return cls(program, row, column, entry, place(offset), others)
 
     def __call__(self, theta: jax.Array) -> jax.Array:
         values = self.offset.at[self.row].add(self.entry * theta[self.column])

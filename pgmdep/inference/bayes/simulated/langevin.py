@@ -82,7 +82,7 @@ class _Chains:
         self.simulation = Simulation(likelihood, nuts.chains * self._copies, nuts.rng)
         stand_in = StandIn(guess, np.zeros(ground.layout.size))
         self._place(System(first_target(stand_in, nuts.prior, guess), guess.precision / self._copies))
-        self._z = np.zeros((nuts.chains, nuts.prior.dimension))
+        self._z: Floats = np.zeros((nuts.chains, nuts.prior.dimension))
         self._momentum = nuts.rng.normal(size=self._z.shape)
         self._theta = np.tile(guess.center, (nuts.chains, 1))
         self._leap = _FIRST_LEAP
@@ -203,7 +203,7 @@ def langevin_posterior(request: Request) -> Simulated:
             continue
         error, noise = _error(heat, is_pooled=request.nuts.prior.functions.is_hierarchical)
         if error <= _MOST_ERROR + _NOISE_ALLOWANCE * noise:
-            return Simulated(draws, method, math.hypot(error, chains.step_error))
+            return Simulated(draws, method, math.hypot(error, noise, chains.step_error))
         chains.caution *= 2
     raise TooRough("This likelihood is too far from Gaussian for simulations to follow it.")
 
@@ -236,7 +236,7 @@ def _draw(chains: _Chains, count: int, width: int, thin: int) -> tuple[Draws, Fl
 
 
 def _error(heat: Floats, *, is_pooled: bool) -> tuple[float, float]:
-    """The largest effect of the heat on a mean or an sd, in sds, and the standard error of that figure.
+    """The effect of the heat on the mean or sd where it most exceeds its noise, in sds, and that noise.
 
     An sd grows by half its heat. A scale that d coefficients share moves by about their mean heat times sqrt(d / 2).
     """
