@@ -125,9 +125,15 @@ class Waves(Hierarchy):
     law = "Matern 5/2"
 
     def _moments(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
-        frequencies = np.array(self.frequencies)[:, None]
-        bases = 2 * _SMOOTHNESS + (values["length"] * frequencies) ** 2
-        # Relative to the lowest frequency, so that no length makes all of them underflow.
-        roots = (bases[..., :1, :] / bases) ** (_SMOOTHNESS / 2 + self.dimensions / 4)
-        total = (np.array(self.shares)[:, None] * roots**2).sum(axis=-2, keepdims=True)
-        return np.zeros(1), values["sd"] * roots / total**0.5
+        frequencies = np.array(self.frequencies)
+        sds = wave_sds(frequencies, np.array(self.shares), self.dimensions, values["length"])
+        return np.zeros(1), values["sd"] * sds
+
+
+def wave_sds(frequencies: Floats, shares: Floats, dimensions: int, length: Any) -> Any:
+    """Shape (..., waves, 1), for a field of sd 1. `length` is a number, or has the shape (..., 1, 1)."""
+    bases = 2 * _SMOOTHNESS + (length * frequencies[:, None]) ** 2
+    # Relative to the lowest frequency, so that no length makes all of them underflow.
+    roots = (bases[..., :1, :] / bases) ** (_SMOOTHNESS / 2 + dimensions / 4)
+    total = (shares[:, None] * roots**2).sum(axis=-2, keepdims=True)
+    return roots / total**0.5

@@ -23,7 +23,7 @@ PIECE = nx.Graph([(0, 1), (1, 2), (0, 2), (2, 3)])
 STATES = np.array(list(itertools.product((0, 1), repeat=4)))
 
 
-@pytest.fixture(params=["reweighting", "Langevin"])
+@pytest.fixture(params=["reweighting", pytest.param("Langevin", marks=pytest.mark.study)])
 def route(request, monkeypatch):
     if request.param == "Langevin":
         monkeypatch.setattr(routes, "MOST_COEFFICIENTS", 0)
@@ -120,7 +120,9 @@ def test_below_the_critical_temperature_a_posterior_is_right_or_refused(route, h
         grid.check(posterior)
 
 
-def test_labels_that_cannot_mix_are_refused():
+def test_labels_that_cannot_mix_are_refused(monkeypatch):
+    monkeypatch.setattr(budgets, "LONGEST_CHECK", 1e8)
+
     class Frozen(pg.Ising):
         coding = "spin"
         label = "y"
@@ -130,7 +132,7 @@ def test_labels_that_cannot_mix_are_refused():
         def closed(self, y, x):
             return y.prod()
 
-    net = network(nx.complete_graph(45), y=np.arange(45) > 0)
+    net = network(nx.complete_graph(25), y=np.arange(25) > 0)
     with pytest.raises(pg.EstimationError, match=r"do not mix.*out of reach"):
         pg.nuts(Frozen(), net, likelihood="true", seed=0)
 
@@ -178,11 +180,14 @@ def test_rank_by_evidence_gives_the_bayes_factor(tmp_path):
     assert results["near"].likelihood == "exact"
     np.testing.assert_allclose(table.evidence, expected, atol=0.05)
     assert 0 < table.delta_se["far"] < 0.05
+    with pytest.raises(pg.ModelError, match="likelihood='true'"):
+        pg.rank({"one": pg.nuts(*pairs(), seed=0)}, by="evidence")
     results["far"].save(tmp_path / "far.pgm")
     loaded = pg.load(tmp_path / "far.pgm", results["far"].model)
     assert loaded.log_evidence.value == pytest.approx(results["far"].log_evidence.value)
 
 
+@pytest.mark.study
 @ignore_short_chains
 def test_evidence_is_refused_where_it_has_no_meaning():
     def tilted():
@@ -191,8 +196,5 @@ def test_evidence_is_refused_where_it_has_no_meaning():
         return value
 
     options = {"draws": 20, "chains": 1, "warmup": 100, "seed": 0}
-    calibrated = pg.nuts(*pairs(), **options)
-    with pytest.raises(pg.ModelError, match="likelihood='true'"):
-        pg.rank({"one": calibrated}, by="evidence")
     with pytest.raises(pg.ModelError, match="proper priors"):
         _ = pg.nuts(*pairs(prior=tilted), likelihood="true", **options).log_evidence

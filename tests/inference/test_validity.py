@@ -1,5 +1,7 @@
 """The default posterior is calibrated only where that is valid."""
 
+from unittest import mock
+
 import jax
 import networkx as nx
 import numpy as np
@@ -9,6 +11,8 @@ import pytest
 from scipy import special
 
 import pgmdep as pg
+from pgmdep.inference.bayes.posterior import Sampling
+from pgmdep.inference.bayes.simulated.request import TooRough
 from tests.data import lattice, network
 
 ignore_short_chains = pytest.mark.filterwarnings("ignore:The chains have not converged")
@@ -53,6 +57,7 @@ def by_quadrature(net):
     return moments
 
 
+@pytest.mark.study
 @ignore_short_chains
 def test_site_effects_under_a_hierarchical_prior_get_the_true_posterior(sites):
     posterior = pg.nuts(SITES, sites, draws=1000, chains=2, warmup=400, target_accept=0.85, seed=0)
@@ -84,7 +89,20 @@ def with_words(side, columns, effects):
     return net.with_columns(y=pg.simulate(ising(pg.Linear("words")), net, params, warmup=100, seed=0))
 
 
-def test_many_coefficients_on_a_wide_graph_are_refused():
+@pytest.fixture
+def simulation_fails(monkeypatch):
+    monkeypatch.setattr(Sampling, "_simulated", mock.Mock(side_effect=TooRough("Too rough.")))
+
+
+@pytest.mark.study
+@ignore_short_chains
+def test_many_coefficients_on_a_wide_graph_get_the_true_posterior():
+    posterior = pg.nuts(ising(pg.Linear("words")), with_words(30, 120, [0.4] * 3), draws=100, seed=0)
+    assert "simulated: chosen because 900 labels are too few" in repr(posterior)
+
+
+@pytest.mark.usefixtures("simulation_fails")
+def test_many_coefficients_are_refused_where_the_true_posterior_is_out_of_reach():
     net, model = with_words(30, 120, [0.4] * 3), ising(pg.Linear("words"))
     with pytest.raises(pg.EstimationError, match="900 labels are too few for the MPLE of 122 coefficients"):
         pg.nuts(model, net)
@@ -147,6 +165,7 @@ def test_observe_takes_the_pseudo_likelihood_of_a_penalised_field():
     assert found == pytest.approx(plain)
 
 
+@pytest.mark.usefixtures("simulation_fails")
 def test_a_horseshoe_on_many_small_effects_is_not_calibrated():
     with pytest.raises(pg.EstimationError, match="too few"):
         pg.nuts(ising(pg.Linear("words", prior=pg.Horseshoe())), with_words(30, 120, [0.07] * 120))

@@ -124,12 +124,8 @@ def test_a_smooth_field_fades_into_its_prior(posterior):
     assert field.loc[2].isna().all()
     far = field.loc[3:]
     assert np.ptp(far.estimate) < 1e-5
-    # Far away no mean is taken off, so each wave has its whole mean square of 1.
-    frequencies = np.pi * np.arange(1, 6) / (1.2 * 11)
-    spectrum = (5 + (TRUTH["trend_length"] * frequencies) ** 2) ** -3
-    within = 2 * np.cos(np.outer(np.linspace(1.1, 12.1, 1000), frequencies)).var(axis=0)
-    expected = TRUTH["trend_sd"] * np.sqrt(spectrum.sum() / (spectrum @ within))
-    assert np.sqrt((far.se**2).mean()) == pytest.approx(expected, rel=0.04)
+    assert np.sqrt((far.se**2).mean()) == pytest.approx(TRUTH["trend_sd"], rel=0.05)
+    assert np.ptp(far.se) < 0.25 * TRUTH["trend_sd"]
 
 
 def test_the_smooth_field_is_what_the_model_adds(net):

@@ -22,7 +22,7 @@ from pgmdep.compiler.lowering import Lowering, Piece, Pool
 from pgmdep.compiler.problem import Problem
 from pgmdep.compiler.scope import Scope, numbers
 from pgmdep.compiler.terms import pooling
-from pgmdep.model.hierarchies import Waves
+from pgmdep.model.hierarchies import Waves, wave_sds
 from pgmdep.model.hyperpriors import Hyperprior
 from pgmdep.model.models import coding_of
 from pgmdep.model.pooled import Smooth
@@ -167,7 +167,11 @@ class LowerSmooth(Lowering[Smooth], term=Smooth):
         length = float(known) if isinstance(known, int | float) else basis.default_length()[0]
         kept = _correlation(np.linalg.norm(places - nearest, axis=1), length)
         renewed = np.sqrt(np.maximum(1 - kept**2, 0))
-        return np.vstack([kept * basis.at(nearest) - means, renewed * basis.at(places)])
+        # The waves' crests meet at each mirror image of a face, so their sum is scaled to one variance everywhere.
+        waves = basis.at(places)
+        sds = wave_sds(basis.frequencies, basis.variances, places.shape[1], length)
+        evened = waves / np.linalg.norm(sds * waves, axis=0)
+        return np.vstack([kept * basis.at(nearest) - means, renewed * evened])
 
     def _prior(self, basis: _Basis, values: Floats) -> Waves:
         scope = self.scope

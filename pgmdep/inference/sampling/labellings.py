@@ -93,30 +93,29 @@ def prior_labellings(
 
 
 def _by_twins(kind: str, energy: Energy, etas: Floats, rng: np.random.Generator) -> tuple[Classes, Mask]:
-    """For each row: where a chain from random labels ends, and whether such chains agree with one from every class."""
+    """For each row: where a chain from random labels ends, and whether it agreed with a twin from every class."""
     width = budgets.PREDICTIVE_CHAINS.power_of_two(energy.work)
     sampler = Sampler(kind, energy, etas[0], random_states(energy, width, rng), rng, _TRIALS[kind].thin)
-    ends = np.empty((len(etas), len(energy)), np.int8)
+    ends = random_states(energy, len(etas), rng)
     agrees = np.ones(len(etas), bool)
     for start in range(energy.classes):
         left = np.flatnonzero(agrees)
         for block in blocks(len(left), width // 2):
             rows = left[block]
-            states = _run_twins(sampler, etas[rows], start)
+            padded = np.resize(rows, width // 2)
+            states = _run_twins(sampler, etas[padded], ends[:, padded], start)
             agrees[rows] = _twins_agree(energy, states)[: len(rows)]
-            if start == 0:
-                ends[rows] = states[-1, :, ::2].T[: len(rows)]
-    return ends, agrees
+            ends[:, rows] = states[-1, :, : 2 * len(rows) : 2]
+    return ends.T, agrees
 
 
-def _run_twins(sampler: Sampler, etas: Floats, start: int) -> Classes:
-    """States (draws, variables, chains). A row's first chain begins at random, and its second in the class `start`."""
+def _run_twins(sampler: Sampler, etas: Floats, firsts: Classes, start: int) -> Classes:
+    """States (draws, variables, chains). A row's first chain goes on from `firsts`, and its twin from one class."""
     draws, thin = _TRIALS[sampler.kind]
-    state = random_states(sampler.energy, sampler.width, sampler.rng)
+    state = firsts.repeat(2, axis=1)
     state[:, 1::2] = start
     sampler.place(state)
-    by_pair = np.resize(etas, (sampler.width // 2, etas.shape[1]))
-    sampler.aim(by_pair.repeat(2, axis=0))
+    sampler.aim(etas.repeat(2, axis=0))
     sampler.run(draws * thin)
     return sampler.record(draws)
 
