@@ -19,9 +19,8 @@ from pgmdep.support.types import Ints, Mask
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAX_WALKS = (
-    400_000  # bounds the pairs at each distance; past it, those of some random nodes stand in for all
-)
+# Bounds the pairs at each distance; past it, those of some random nodes stand in for all.
+_MAX_WALKS = 400_000
 
 
 @verb()

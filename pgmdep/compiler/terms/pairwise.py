@@ -162,8 +162,8 @@ class _LowerPairwise(CliqueLowering[Pairwise]):
         had_between = self.encoding.setdefault("has between", bool(is_between.any()))
         if is_between.any() and not had_between:
             raise DataError(
-                f"Some edges here join different levels of {by!r}. The fitted network had none, so {self.name!r} has no "
-                "strength for them. Leave those edges out, or fit a coupling without by=."
+                f"Some edges here join different levels of {by!r}. The fitted network had none, so {self.name!r} "
+                "has no strength for them. Leave those edges out, or fit a coupling without by=."
             )
         # This network's levels are renumbered as the fit's, of which only those on an edge must be there.
         own = np.where(is_between, len(found), source)

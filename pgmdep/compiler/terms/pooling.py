@@ -13,9 +13,8 @@ from pgmdep.support.types import Floats
 
 FIELD_SD = 1.5
 """The scale of the half-normal prior on a field's sd, in log-odds. It puts 5% above 3, where labels hardly vary."""
-_INFORMATION_PER_RESPONSE = (
-    0.15  # on its log-odds: p (1 - p), which covariates and neighbours keep below a quarter
-)
+# On its log-odds: p (1 - p), which covariates and neighbours keep below a quarter.
+_INFORMATION_PER_RESPONSE = 0.15
 
 
 def sd_hyperprior(

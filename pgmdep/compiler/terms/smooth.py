@@ -35,9 +35,8 @@ _WAVES = {1: 20, 2: 64, 3: 100}  # by the number of columns
 _MARGIN = 0.1  # of a column's range, on each side, so that the field can have a slope at the outermost nodes
 # A length times the highest frequency, at which the waves that are left out have about 8% of the variance.
 _RESOLVED = 3.0
-_LEAST_LENGTH_RATIO = (
-    4.0  # between the ends of the default prior's central 95%, which few waves would close up
-)
+# Between the ends of the default prior's central 95%, which few waves would close up.
+_LEAST_LENGTH_RATIO = 4.0
 _CENTRAL_95 = 2 * 1.96  # sds
 _TIE_DIGITS = 9  # frequencies that agree so far are tied, however the columns' units round them
 

@@ -27,9 +27,8 @@ from pgmdep.support.types import Classes, Floats, Mask
 
 _STAGES = (60, 90, 150)  # of warm-up, in draws
 _SETTLING = 4  # the first part in so many of a stage is left out of its spread
-_OUTLYING = (
-    50  # one draw in so many, at each edge of the posterior, is too rare to tune the auxiliary chain for
-)
+# One draw in so many, at each edge of the posterior, is too rare to tune the auxiliary chain for.
+_OUTLYING = 50
 _CORRELATION_TIMES = 3  # that the auxiliary chain runs for
 _IMPUTATION_STEPS = 2  # of the hidden labels' chain, between proposals
 _FIRST_SCALE = 2.4  # over sqrt(dimension): the best step of a random walk on a standard normal

@@ -19,9 +19,8 @@ from pgmdep.kernels.logits import probabilities
 from pgmdep.support.types import Floats, Ints
 
 _MOST_INVERTED = 400  # coefficients, up to which forming and inverting A is the quicker way
-_TOLERANCE = (
-    0.03  # the share of a target that a solve may leave: standard errors then change by up to about 3%
-)
+# The share of a target that a solve may leave: standard errors then change by up to about 3%.
+_TOLERANCE = 0.03
 _MOST_GRADIENTS = 1000  # which bounds the time spent on columns that are all but aliased
 
 

@@ -59,9 +59,8 @@ _MEASURABLE = 4  # over the root of the draws: the share below which sampling no
 _NEAR_TOP = 1.0  # standard errors from the maximum
 _AT_TOP = 0.5  # likewise. Further off, a stronger coupling can empty the gap between modes that the MLE fills
 _ROUNDING = 1e-9  # of a coefficient's effect, within which a draw's statistic equals the data's
-_FEWEST_CHANGES = (
-    20  # over the draws: the share of the reference that a label has if it changes in about five of them
-)
+# Over the draws: the share of the reference that a label has if it changes in about five of them.
+_FEWEST_CHANGES = 20
 _SHORT_STEP = 2.0  # times the length that noise alone gives a step between two samples' tops
 _WORTH_A_SEARCH = 3 * CLOSE  # the most that a peak across a fold may trail by, since that gap is a rough one
 

@@ -25,9 +25,8 @@ from pgmdep.support.parallel import blocks
 from pgmdep.support.types import Classes, Floats, Mask
 
 _INTERVALS = 2  # from one of a posterior's draws to the next, which leave 3% of the last labelling
-_MOST_FROZEN = (
-    0.01  # the share of the variables on which twins may differ throughout: too few to show in a check
-)
+# The share of the variables on which twins may differ throughout: too few to show in a check.
+_MOST_FROZEN = 0.01
 
 
 class _Trial(NamedTuple):
