@@ -15,7 +15,7 @@ from pgmdep.inference.bayes.priors import Prior
 from pgmdep.inference.latent.leave_one_out import pointwise
 from pgmdep.inference.sampling.labellings import posterior_labellings, prior_labellings
 from pgmdep.support import limits
-from pgmdep.support.errors import ModelError, warn
+from pgmdep.support.errors import ModelError
 from pgmdep.support.types import Floats, Mask
 
 _PRIOR_DRAWS = 200  # each costs a labelling of the network
@@ -37,14 +37,15 @@ def extra_groups(
     log_likelihood: bool,
     predictive: bool,
     rng: np.random.Generator,
-) -> dict[str, NDArray[Any]]:
-    """Arrays (chains, draws, responses) by group. The `prior` group's last axis is the coefficients, as in `theta`."""
+) -> tuple[dict[str, NDArray[Any]], str | None]:
+    """Arrays (chains, draws, responses) by group, and any remark on them. The `prior` group's last axis is `theta`."""
     ground = problem.ground
     labels = problem.labels
     chains, draws, size = theta.shape
     thetas = theta.reshape(-1, size)
     shape = (chains, draws, labels.responses.sum())
     groups: dict[str, NDArray[Any]] = {}
+    remark = None
     if log_likelihood:
         groups["log_likelihood"] = pointwise(ground, labels, thetas, rng).reshape(shape) + problem.surplus
     if predictive:
@@ -53,18 +54,17 @@ def extra_groups(
         groups["posterior_predictive"] = from_posterior[:, is_response].reshape(shape)
         prior_thetas, _ = prior.draw(_PRIOR_DRAWS, rng)
         from_prior, has_mixed = prior_labellings(ground, labels, prior_thetas, rng)
-        warn_of_unmixed(has_mixed)
+        remark = describe_unmixed(has_mixed)
         groups["prior"] = prior_thetas[None]
         groups["prior_predictive"] = from_prior[None, :, is_response]
-    return groups
+    return groups, remark
 
 
-def warn_of_unmixed(has_mixed: Mask) -> None:
-    """Say how many of a prior's labellings failed their check."""
-    if not has_mixed.all():
-        warn(
-            f"At {np.count_nonzero(~has_mixed):,} of {len(has_mixed):,} draws from the prior, the dependence is so "
-            "strong that no sampler mixes, so each of their labellings shows just one mode. The prior allows networks "
-            "that are frozen solid. If you do not expect those, narrow it, as in "
-            "pg.Coupling(prior=dist.Normal(0, 0.2))."
-        )
+def describe_unmixed(has_mixed: Mask) -> str | None:
+    """How many of a prior's labellings failed their check, if any did."""
+    if has_mixed.all():
+        return None
+    return (
+        f"at {np.count_nonzero(~has_mixed):,} of {len(has_mixed):,} draws from the prior the dependence is so strong "
+        "that no sampler mixes, so each of their labellings shows just one mode"
+    )

@@ -82,8 +82,7 @@ def nuts(
             no free coefficient, or the draws would not fit in memory.
 
     Warns:
-        ResultWarning: If the chains have not converged, or the data cannot choose between two optima. Also
-            with `predictive`, if no sampler mixes at some of the prior's draws.
+        ResultWarning: If the chains have not converged, or the data cannot choose between two optima.
 
     Examples:
         >>> net = pg.Network.from_networkx(nx.path_graph(60)).with_columns(y=np.arange(60) // 5 % 2)
@@ -190,11 +189,11 @@ def _posterior(lower: Callable[[], Problem], likelihood: str, request: _Request)
         sampled = sampling.run(likelihood)
     assert sampled.draws is not None
     draws = hosts.join(sampled.draws) if request.distributed else sampled.draws
-    groups = extra_groups(
+    groups, on_groups = extra_groups(
         problem, draws.theta, sampling.prior, request.log_likelihood, request.predictive, rng
     )
     optima = announce(problem.ground.layout, sampled.theta, sampled.rivals)
-    remark = "; ".join([sampled.remarks["likelihood"], *optima.values()])
+    remark = "; ".join(filter(None, [sampled.remarks["likelihood"], *optima.values(), on_groups]))
     solution = replace(sampled, draws=draws, remarks={"likelihood": remark})
     posterior = Posterior(Solved(problem, solution), groups)
     problems = convergence_problems(posterior.diagnostics, draws)

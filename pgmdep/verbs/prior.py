@@ -13,9 +13,9 @@ from pgmdep.inference.sampling.labellings import prior_labellings
 from pgmdep.inference.solution import Draws
 from pgmdep.preamble import generator, verb
 from pgmdep.results.idata import build_prior_idata
-from pgmdep.results.posterior_groups import warn_of_unmixed
+from pgmdep.results.posterior_groups import describe_unmixed
 from pgmdep.support import limits
-from pgmdep.support.errors import check_count
+from pgmdep.support.errors import check_count, warn
 
 _BYTES_PER_NUMBER = 8
 
@@ -61,7 +61,12 @@ def prior_predictive(
     rng = generator()
     thetas, sites = build_prior(ground.layout).draw(draws, rng)
     labellings, has_mixed = prior_labellings(ground, labels, thetas, rng)
-    warn_of_unmixed(has_mixed)
+    unmixed = describe_unmixed(has_mixed)
+    if unmixed is not None:
+        warn(
+            f"The prior allows networks that are frozen solid: {unmixed}. If you do not expect those, narrow it, as "
+            "in pg.Coupling(prior=dist.Normal(0, 0.2))."
+        )
     one_chain = jax.tree.map(lambda rows: rows[None], Draws(thetas, sites, {"mixed": has_mixed}))
     drawn = replace(problem, labels=labels.with_state(labellings[0]))  # so that every variable is a response
     return build_prior_idata(drawn, one_chain, labellings[None])

@@ -78,7 +78,8 @@ def test_fitted_values_sum_over_the_hidden_labels():
 
 
 @pytest.mark.parametrize(
-    ("verb", "options"), [(pg.nuts, {"likelihood": "exact"}), (pg.exchange, {"draws": 1500})]
+    ("verb", "options"),
+    [(pg.nuts, {"likelihood": "exact"}), pytest.param(pg.exchange, {"draws": 1500}, marks=pytest.mark.study)],
 )
 def test_true_posteriors_equal_quadrature(verb, options):
     import numpyro.distributions as dist

@@ -134,7 +134,12 @@ def patterned(pattern, truth, rng):
 
 
 @pytest.mark.parametrize(
-    ("field", "beta"), [([0.33, 0.32], -0.57), ([0.55, 0.3], -0.68), ([0.6, 0.25], -0.7)]
+    ("field", "beta"),
+    [
+        pytest.param([0.33, 0.32], -0.57, marks=pytest.mark.study),
+        ([0.55, 0.3], -0.68),
+        pytest.param([0.6, 0.25], -0.7, marks=pytest.mark.study),
+    ],
 )
 def test_hidden_labels_that_reverse_the_field_give_no_false_root(field, beta):
     """The MPLE's equation then slopes the wrong way at the truth, or hardly at all."""
@@ -148,7 +153,7 @@ def test_hidden_labels_that_reverse_the_field_give_no_false_root(field, beta):
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("sign", [pytest.param(1, marks=pytest.mark.study), -1])
 def test_estimates_are_at_the_enumerated_global_maximum(pattern, sign):
     rng = np.random.default_rng([len(pattern), sign + 1])
     model = pg.Ising("y ~ x")

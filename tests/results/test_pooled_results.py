@@ -116,7 +116,12 @@ def test_a_misspelt_level_is_not_new(posterior):
         posterior.predict(pair(site="A ", x=0.0, v=1), given={0: 1})
 
 
-def test_a_smooth_field_fades_into_its_prior(posterior):
+def test_a_smooth_field_fades_into_its_prior(net):
+    class Known(pg.Ising):
+        label = "y"
+        trend = pg.Smooth("v", waves=5, prior={"length": 3.0})
+
+    posterior = made_up(Known(), net, {"trend_sd": 0.4}, count=4000)
     face = 1.1 * 11
     places = np.array([[face - 1e-6, face + 1e-6, np.nan, *np.linspace(100, 200, 101)]])
     field = posterior.smooth("trend", pg.Network.from_lattice({"v": places}))
@@ -124,8 +129,7 @@ def test_a_smooth_field_fades_into_its_prior(posterior):
     assert field.loc[2].isna().all()
     far = field.loc[3:]
     assert np.ptp(far.estimate) < 1e-5
-    assert np.sqrt((far.se**2).mean()) == pytest.approx(TRUTH["trend_sd"], rel=0.05)
-    assert np.ptp(far.se) < 0.25 * TRUTH["trend_sd"]
+    np.testing.assert_allclose(far.se, 0.4, rtol=0.06)
 
 
 def test_the_smooth_field_is_what_the_model_adds(net):
