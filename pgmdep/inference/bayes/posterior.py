@@ -128,8 +128,9 @@ class Sampling:
             return self._pseudo(calibration_to_widen(ground, self.labels, self._around_mple()), "calibrated")
         # A prior that pools coefficients turns even a small bias of the MPLE into a tight, wrong interval.
         pools = self.prior.functions.pools
-        is_affordable = self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK
-        found = self._true_because("the prior is hierarchical") if pools and is_affordable else None
+        # Asked only of a hierarchy, since it builds the energy, which calibration does not need.
+        is_affordable = pools and self._likelihood.at_zero.joint.work <= budgets.POOLED_WORK
+        found = self._true_because("the prior is hierarchical") if is_affordable else None
         if found is not None:
             return found
         route = valid_route(ground, self.labels, self._around_mple(), self._true_because, _REFUSAL)
