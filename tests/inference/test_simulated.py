@@ -14,7 +14,7 @@ from pgmdep.inference import budgets
 from pgmdep.inference.bayes.simulated import routes
 from pgmdep.inference.partition.mixture import Mixture
 from pgmdep.inference.sampling.ensemble import persistence
-from tests.data import network
+from tests.data import disjoint_pairs, network
 from tests.inference.quadrature import Grid, curie_weiss, pooled_sites, site_grid
 
 ignore_short_chains = pytest.mark.filterwarnings("ignore:The chains have not converged")
@@ -157,9 +157,7 @@ def test_persistence_is_the_correlation_of_successive_draws():
 
 
 def pairs(**coupling):
-    labels = [1, 1] * 20 + [0, 0] * 20 + [0, 1] * 10
-    net = network(nx.Graph((i, i + 1) for i in range(0, 100, 2)), y=labels)
-    return type("Model", (pg.Ising,), {"label": "y", "beta": pg.Coupling(**coupling)})(), net
+    return type("Model", (pg.Ising,), {"label": "y", "beta": pg.Coupling(**coupling)})(), disjoint_pairs()
 
 
 def pairs_evidence(prior):

@@ -11,15 +11,9 @@ from pgmdep.inference.partition.likelihood import ExactLikelihood, Likelihood
 from pgmdep.preamble import verb
 from tests.data import network, reference
 from tests.inference.quadrature import pooled_sites, site_grid
+from tests.verbs.test_reference_values import Smoking
 
 pytestmark = pytest.mark.study
-
-
-class Smoking(pg.Ising):
-    label, coding = "smoke", "binary"
-    field = pg.Linear("out_degree() + mutual_degree() + sport + alcohol")
-    arcs = pg.Coupling()
-    mutual = pg.Coupling(mutual=True)
 
 
 class Sites(pg.Ising):
